@@ -1,0 +1,120 @@
+"""Everything that decides which ids a text gets: plain data, checked once."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kerasvocab import spelling
+from kerasvocab.errors import VocabError
+from kerasvocab.rules import TextRules
+
+MAX_TOKENS = 1 << 24
+CONTINUATION = "##"
+PAD, UNK, START, END = "<PAD>", "<UNK>", "<START>", "<END>"
+
+
+class Verbatim(NamedTuple):
+    """A token that is looked for in the raw text, and whether it absorbs the spaces beside it."""
+
+    id: int
+    strip_left: bool = False
+    strip_right: bool = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Lexicon:
+    rules: TextRules
+    tokens: tuple[str | None, ...]  # by id; None where an imported index has a gap
+    pad_id: int
+    unk_id: int | None  # None: unknown words are dropped
+    start_id: int | None = None
+    end_id: int | None = None
+    reserved_ids: tuple[int, ...] = ()  # ids that no word of a text is looked up as
+    aliases: tuple[tuple[str, int], ...] = ()  # further words for an id
+    merges: tuple[tuple[int, int], ...] = ()  # BPE, by rank
+    max_word_chars: int = 100  # WordPiece: a longer word is unknown
+    verbatim: tuple[Verbatim, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.tokens) > MAX_TOKENS:
+            raise VocabError(f"A vocabulary holds at most {MAX_TOKENS:,} tokens.")
+        if not set(map(type, self.tokens)) <= {str, type(None)}:
+            raise VocabError("Every token must be a string.")
+        optional = [id for id in (self.unk_id, self.start_id, self.end_id) if id is not None]
+        for id in (
+            self.pad_id,
+            *optional,
+            *self.reserved_ids,
+            *(id for _, id in self.aliases),
+            *(id for pair in self.merges for id in pair),
+            *(token.id for token in self.verbatim),
+        ):
+            if type(id) is not int or not 0 <= id < len(self.tokens) or self.tokens[id] is None:
+                raise VocabError(f"{id!r} is not the id of a token.")
+        listed = len(self.tokens) - self.tokens.count(None) - len(set(self.reserved_ids))
+        if len(self.ids) != listed + len(self.aliases):
+            raise VocabError("A token is listed twice.")
+        if self.rules.kind == "wordpiece" and self.unk_id is None:
+            raise VocabError("A WordPiece vocabulary needs an unknown token.")
+        if self.rules.kind == "bpe":
+            self._check_bpe()
+        self._check_verbatim()
+
+    def _check_bpe(self) -> None:
+        if any(spelling.to_byte_alphabet(bytes([byte])) not in self.ids for byte in range(256)):
+            raise VocabError("A byte-level BPE vocabulary needs a token for each of the 256 bytes.")
+        if len(set(self.merges)) < len(self.merges):
+            raise VocabError("A merge is listed twice.")
+        for left, right in self.merges:
+            if self.token(left) + self.token(right) not in self.ids:
+                pair = f"{self.token(left)} {self.token(right)}"
+                raise VocabError(f"The merge {pair!r} makes a token that the vocabulary lacks.")
+
+    def _check_verbatim(self) -> None:
+        """Matches are found all at once, so that none may begin inside another."""
+        texts = [self.token(token.id) for token in self.verbatim]
+        if not all(0 < len(text) <= 256 for text in texts):
+            raise VocabError("An added token must have 1 to 256 characters.")
+        whole = set(texts)
+        prefixes = {text[:end] for text in texts for end in range(1, len(text) + 1)}
+        for text in texts:
+            tails = [text[start:] for start in range(1, len(text))]
+            if any(t in prefixes or any(t[:n] in whole for n in range(1, len(t))) for t in tails):
+                raise VocabError(
+                    f"Added tokens that can overlap, as {text!r} can, are not supported."
+                )
+
+    def token(self, id: int) -> str:
+        return self.tokens[id] or ""
+
+    @functools.cached_property
+    def ids(self) -> Mapping[str, int]:
+        """The id of each token that text can yield."""
+        reserved = set(self.reserved_ids)
+        ids = {t: id for id, t in enumerate(self.tokens) if t is not None and id not in reserved}
+        ids.update(self.aliases)
+        return ids
+
+    @property
+    def joiner(self) -> bytes:
+        """What decoding puts between words."""
+        is_spaced = self.rules.kind in ("word", "wordpiece")
+        return spelling.to_bytes(self.rules.separator) if is_spaced else b""
+
+    @functools.cached_property
+    def surfaces(self) -> list[bytes]:
+        """The text that each id adds when decoding, with the joiner before it."""
+        kind, joiner, reserved = self.rules.kind, self.joiner, set(self.reserved_ids)
+        silent = {self.pad_id, self.start_id, self.end_id}
+
+        def surface(id: int, token: str | None) -> bytes:
+            if token is None or id in silent:
+                return b""
+            if kind == "bpe" and id not in reserved:
+                return spelling.from_byte_alphabet(token)
+            if kind == "wordpiece" and token.startswith(CONTINUATION):
+                return spelling.to_bytes(token.removeprefix(CONTINUATION))
+            return joiner + spelling.to_bytes(token)
+
+        return [surface(id, token) for id, token in enumerate(self.tokens)]

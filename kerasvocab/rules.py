@@ -1,0 +1,137 @@
+"""How text is cleaned and split: plain data, carried out by `kerasvocab.graph`."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Collection, Sequence
+from typing import Any, Literal
+
+from kerasvocab import files, patterns, unicode_tables
+from kerasvocab.errors import VocabError, require_choice
+
+KERAS_FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
+WORD_SPLITS = ("words", "spaces", "separator", "whole")
+SPLIT_OF_KIND = {"word": "words", "char": "characters", "bpe": "gpt2", "wordpiece": "bert"}
+SUBWORD_SPLITS = ("gpt2", "bert")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TextRules:
+    """How text is cleaned and split. The steps run in the order of the fields.
+
+    Args:
+        normalize: A Unicode normal form, "NFKC" or "NFC", or None.
+        strip_accents: Decompose (NFD) and drop the nonspacing marks.
+        lowercase: True as `str.lower` does it, "ascii" for A to Z only, or False.
+        substitutions: (pattern, replacement) pairs, as `re.sub` takes them. They see the text
+            after the steps above, which then run once more on their result.
+        substitute_first: Let the substitutions see the raw text instead.
+        split: "words" (at Unicode spaces, punctuation and symbols), "spaces", "separator" or
+            "whole" (no splitting). "characters", "gpt2" and "bert" follow from a vocabulary's kind.
+        separator: With split="separator", the string to split at.
+        filters: With split="separator", characters that count as the separator.
+        prefix_space: With split="gpt2", start every text with a space.
+        stop_words: Words to drop: a collection, or the path of a file that lists them.
+
+    Example:
+        >>> rules = TextRules(substitutions=[(r"<br />", " ")], stop_words=["the", "a"])
+        >>> rules.stop_words
+        ('a', 'the')
+    """
+
+    normalize: Literal["NFKC", "NFC"] | None = "NFKC"
+    strip_accents: bool = False
+    lowercase: bool | Literal["ascii"] = True
+    substitutions: Sequence[tuple[str, str]] = ()
+    substitute_first: bool = False
+    split: str = "words"
+    separator: str = " "
+    filters: str = ""
+    prefix_space: bool = False
+    stop_words: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        require_choice("normalize", self.normalize, ("NFKC", "NFC", None))
+        require_choice("lowercase", self.lowercase, (True, False, "ascii"))
+        require_choice("split", self.split, (*WORD_SPLITS, "characters", *SUBWORD_SPLITS))
+        for flag in ("strip_accents", "substitute_first", "prefix_space", "lowercase"):
+            if flag != "lowercase" or self.lowercase != "ascii":
+                require_choice(flag, getattr(self, flag), (True, False))
+                object.__setattr__(self, flag, bool(getattr(self, flag)))
+        object.__setattr__(self, "substitutions", _checked_substitutions(self.substitutions))
+        object.__setattr__(self, "stop_words", _checked_stop_words(self.stop_words))
+        if not (
+            isinstance(self.separator, str) and self.separator and isinstance(self.filters, str)
+        ):
+            raise VocabError("separator must be a non-empty string, and filters a string.")
+        if self.split != "separator" and (self.filters or self.separator != " "):
+            raise VocabError('separator and filters need split="separator".')
+        if self.prefix_space and self.split != "gpt2":
+            raise VocabError('prefix_space needs split="gpt2".')
+        if self.stop_words and self.split not in WORD_SPLITS:
+            raise VocabError('stop_words need kind="word". Use a substitution instead.')
+
+    @classmethod
+    def keras(cls, **changes: Any) -> "TextRules":
+        """The rules of Keras's legacy Tokenizer, with any fields changed."""
+        return cls(**{"normalize": None, "split": "separator", "filters": KERAS_FILTERS, **changes})
+
+    @property
+    def kind(self) -> str:
+        """The kind of vocabulary that this way of splitting serves."""
+        kinds = {split: kind for kind, split in SPLIT_OF_KIND.items()}
+        return kinds.get(self.split, "word")
+
+    @property
+    def tables(self) -> str:
+        """Subwords follow the `tokenizers` library, so that its files and ours agree."""
+        return unicode_tables.TOKENIZERS if self.split in SUBWORD_SPLITS else unicode_tables.UNICODE
+
+
+def rules_for(kind: str | None, rules: TextRules | None) -> TextRules:
+    """The rules to build a `kind` of vocabulary with: its defaults, or `rules` with its split."""
+    if rules is not None and not isinstance(rules, TextRules):
+        raise VocabError(f"rules must be a TextRules, not {type(rules).__name__}.")
+    if kind is None:
+        kind = rules.kind if rules else "word"
+    require_choice("kind", kind, tuple(SPLIT_OF_KIND))
+    if rules is None:
+        if kind == "word":
+            return TextRules()
+        rules = TextRules(normalize=None, lowercase=kind == "wordpiece")
+    if rules.kind == kind:
+        return rules
+    if rules.split != "words":
+        raise VocabError(f"kind={kind!r} cannot use split={rules.split!r}. Leave one of them out.")
+    return dataclasses.replace(rules, split=SPLIT_OF_KIND[kind])
+
+
+def _checked_substitutions(pairs: Any) -> tuple[tuple[str, str], ...]:
+    checked = []
+    for pair in pairs.items() if isinstance(pairs, dict) else pairs:
+        if not isinstance(pair, list | tuple) or len(pair) != 2:
+            raise VocabError("substitutions must be a list of (pattern, replacement) pairs.")
+        pattern, replacement = pair
+        if isinstance(pattern, re.Pattern):
+            flags = {"a": re.ASCII, "i": re.I, "m": re.M, "s": re.S, "x": re.X}
+            letters = "".join(letter for letter, flag in flags.items() if pattern.flags & flag)
+            pattern = f"(?{letters}){pattern.pattern}" if letters else pattern.pattern
+        if not isinstance(pattern, str) or not isinstance(replacement, str):
+            raise VocabError(
+                "A pattern and its replacement must be strings: no code runs in a graph."
+            )
+        patterns.translate(pattern, replacement)
+        checked.append((pattern, replacement))
+    return tuple(checked)
+
+
+def _checked_stop_words(words: Any) -> tuple[str, ...]:
+    if isinstance(words, str | os.PathLike):
+        if not os.path.exists(words):
+            raise VocabError(f"stop_words takes a list of words or a file, and {words} is no file.")
+        lines = [line for line in files.read_text(words).splitlines() if not line.startswith("# ")]
+        words = [word.strip('"') for word in re.split(r"[\s,;]+", " ".join(lines))]
+    words = list(words)
+    if not all(isinstance(word, str) for word in words):
+        raise VocabError("stop_words must be strings.")
+    return tuple(sorted(set(words) - {""}))
