@@ -1,0 +1,1 @@
+"""The text rules as core TensorFlow ops: tensors in, tensors out, no Keras."""

@@ -1,0 +1,172 @@
+"""Small array operations. They use raw ops because tf.ragged's checks cost more than its work."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+HOST = "/device:CPU:0"
+TEXTS = tf.TensorSpec([None], tf.string)
+
+
+class Rows(NamedTuple):
+    """Row `i` is `values[splits[i]:splits[i + 1]]`."""
+
+    values: tf.Tensor
+    splits: tf.Tensor
+
+
+def positions(flags: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.reshape(tf.where(flags), [-1]), tf.int32)
+
+
+def take(values: Any, indexes: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.GatherV2(params=values, indices=indexes, axis=0)
+
+
+def put(values: tf.Tensor, indexes: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
+    return tf.tensor_scatter_nd_update(values, tf.reshape(indexes, [-1, 1]), updates)
+
+
+def search(ordered: Any, values: tf.Tensor) -> tf.Tensor:
+    """For each value, how many of `ordered` are smaller."""
+    found = tf.raw_ops.LowerBound(
+        sorted_inputs=tf.reshape(ordered, [1, -1]), values=tf.reshape(values, [1, -1])
+    )
+    return tf.reshape(found, [-1])
+
+
+def splits_of(lengths: tf.Tensor) -> tf.Tensor:
+    return tf.cumsum(tf.pad(lengths, [[1, 0]]))
+
+
+def lengths_of(splits: tf.Tensor) -> tf.Tensor:
+    return splits[1:] - splits[:-1]
+
+
+def spans(starts: tf.Tensor, limits: tf.Tensor) -> Rows:
+    """One row of consecutive indexes for each start."""
+    splits, indexes = tf.raw_ops.RaggedRange(
+        starts=starts, limits=limits, deltas=1, Tsplits=tf.int32
+    )
+    return Rows(indexes, splits)
+
+
+def row_numbers(splits: tf.Tensor) -> tf.Tensor:
+    """The row of each value."""
+    starts_at = tf.math.unsorted_segment_sum(tf.ones_like(splits), splits, splits[-1] + 1)
+    return tf.cumsum(starts_at)[:-1] - 1
+
+
+def as_string(values: tf.Tensor) -> tf.Tensor:
+    """A tensor's bytes as one string. A serialized tensor ends with them."""
+    serialized, byte_count = tf.io.serialize_tensor(values), tf.size(values) * values.dtype.size
+    return tf.strings.substr(serialized, tf.strings.length(serialized) - byte_count, byte_count)
+
+
+def id_slices(ids: tf.Tensor, starts: tf.Tensor, limits: tf.Tensor) -> tf.Tensor:
+    """Slices of int32 ids held as a string. String ops copy a slice at once, and a gather id by id."""
+    return tf.strings.substr(ids, starts * 4, (limits - starts) * 4)
+
+
+def joined_ids(parts: list[tf.Tensor]) -> tf.Tensor:
+    """`tf.concat`, without waking a second pool of threads."""
+    return tf.io.decode_raw(tf.strings.join([as_string(part) for part in parts]), tf.int32)
+
+
+def has_non_ascii(texts: tf.Tensor) -> tf.Tensor:
+    high = positions(tf.io.decode_raw(tf.strings.reduce_join(texts), tf.int8) < 0)
+    return lengths_of(search(high, splits_of(tf.strings.length(texts)))) > 0
+
+
+def split_at_bytes(texts: tf.Tensor, delimiters: str) -> Rows:
+    places, parts, _ = tf.raw_ops.StringSplit(input=texts, delimiter=delimiters, skip_empty=True)
+    return Rows(parts, splits_from_places(places, tf.size(texts)))
+
+
+def splits_from_places(places: tf.Tensor, row_count: tf.Tensor) -> tf.Tensor:
+    """Row splits from the (row, column) indexes that a string split returns."""
+    return search(places[:, 0], tf.range(tf.cast(row_count, tf.int64) + 1))
+
+
+def take_rows(rows: Rows, indexes: tf.Tensor) -> Rows:
+    taken = spans(take(rows.splits, indexes), take(rows.splits, indexes + 1))
+    return Rows(take(rows.values, taken.values), taken.splits)
+
+
+def keep(rows: Rows, flags: tf.Tensor) -> Rows:
+    kept = positions(flags)
+    return Rows(take(rows.values, kept), search(kept, rows.splits))
+
+
+def splice(rows: Rows, at: tf.Tensor, inserts: Rows) -> Rows:
+    """Replace the value at each ascending position of `at` with a row of `inserts`."""
+    size = tf.size(rows.values)
+    bounds = inserts.splits + size
+    starts = tf.stack([tf.pad(at + 1, [[1, 0]]), bounds], axis=1)
+    limits = tf.stack([tf.concat([at, [size]], 0), tf.concat([bounds[1:], bounds[-1:]], 0)], axis=1)
+    starts, limits = tf.reshape(starts, [-1]), tf.reshape(limits, [-1])
+    if rows.values.dtype == tf.int32:
+        pool = tf.strings.join([as_string(rows.values), as_string(inserts.values)])
+        values = tf.io.decode_raw(tf.strings.reduce_join(id_slices(pool, starts, limits)), tf.int32)
+    else:
+        values = take(tf.concat([rows.values, inserts.values], 0), spans(starts, limits).values)
+    replaced_before = search(at, rows.splits)
+    return Rows(values, rows.splits - replaced_before + take(inserts.splits, replaced_before))
+
+
+def previous(values: tf.Tensor, steps: int = 1) -> tf.Tensor:
+    """Each element's earlier neighbour, wrapping around."""
+    return tf.concat([values[-steps:], values[:-steps]], 0)
+
+
+def following(values: tf.Tensor, steps: int = 1) -> tf.Tensor:
+    return previous(values, -steps)
+
+
+def latest(flags: tf.Tensor) -> tf.Tensor:
+    """For each element, the position of the last flag at or before it. `flags[0]` must be set."""
+    return take(positions(flags), tf.cumsum(tf.cast(flags, tf.int32)) - 1)
+
+
+def is_even(values: tf.Tensor) -> tf.Tensor:
+    return tf.equal(tf.bitwise.bitwise_and(values, 1), 0)
+
+
+def pair_keys(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    return tf.cast(first, tf.int64) * (1 << 32) + tf.cast(second, tf.int64)
+
+
+def when(condition: tf.Tensor, change: Callable[[Any], Any], value: Any) -> Any:
+    return tf.cond(condition, lambda: change(value), lambda: value)
+
+
+def string_tensor(texts: list[bytes]) -> tf.Tensor:
+    return tf.constant(np.array(texts, object), tf.string)
+
+
+def hash_table(keys: Any, values: Any, default: Any) -> tf.lookup.StaticHashTable:
+    initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
+    return tf.lookup.StaticHashTable(initializer, default)
+
+
+def string_table(ids: dict[bytes, int], default: int) -> tf.lookup.StaticHashTable:
+    return hash_table(string_tensor(list(ids)), np.array(list(ids.values()), np.int32), default)
+
+
+def subgraph(function: Callable[[tf.Tensor], Any]) -> Callable[[tf.Tensor], Any]:
+    """A function of texts that stays one node in its caller's graph.
+
+    Inlined, each use would be a copy to optimize, and a branch not taken would still cost time.
+    Such calls run one after the other, so branches that are to run side by side must not be one.
+    """
+
+    def on_host(texts: tf.Tensor) -> Any:
+        with tf.device(HOST):
+            return function(texts)
+
+    attributes = {"_noinline": True}
+    return tf.function(
+        on_host, input_signature=[TEXTS], autograph=False, experimental_attributes=attributes
+    )

@@ -1,0 +1,95 @@
+"""Byte-level BPE on integer ids: each round applies merges to all words at once.
+
+A word's lowest-ranked pair is always safe to merge, but a long word would then need a round for
+every rank. So each boundary also has a bound: the lowest rank of any merge that could ever cross
+it. A pair that ranks below the bounds on both sides is safe too, and a boundary that nothing can
+cross divides the word in two.
+"""
+
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab import spelling
+from kerasvocab.graph import arrays
+from kerasvocab.graph.arrays import Rows, following, previous, take
+from kerasvocab.lexicon import Lexicon
+
+_NEVER = (1 << 31) - 1
+_NO_MERGE = (_NEVER << 32) + _NEVER
+
+
+def _crossing_bounds(merges: list[tuple[int, int, int]]) -> dict[int, int] | None:
+    """Bounds by pair key, or None unless each token is made once, and before it is used."""
+    made = {merged for *_, merged in merges}
+    right_edges: dict[int, list[int]] = {}  # a token, its right part, that part's right part...
+    left_edges: dict[int, list[int]] = {}
+    bounds: dict[int, int] = {}
+    for rank, (left, right, merged) in enumerate(merges):
+        if merged in left_edges or any(p in made and p not in left_edges for p in (left, right)):
+            return None
+        for before in right_edges.get(left, [left]):
+            for after in left_edges.get(right, [right]):
+                bounds.setdefault((before << 32) + after, rank)
+        right_edges[merged] = [merged, *right_edges.get(right, [right])]
+        left_edges[merged] = [merged, *left_edges.get(left, [left])]
+    return bounds
+
+
+class BytePairs(tf.Module):
+    def __init__(self, lexicon: Lexicon) -> None:
+        super().__init__()
+        ids = lexicon.ids
+        merges = [(a, b, ids[lexicon.token(a) + lexicon.token(b)]) for a, b in lexicon.merges]
+        ranks = {(left << 32) + right: rank for rank, (left, right, _) in enumerate(merges)}
+        bounds = _crossing_bounds(merges)
+        self._in_order = bounds is not None
+        bounds = ranks if bounds is None else bounds
+        self._pairs = arrays.hash_table(
+            np.fromiter(bounds, np.int64),
+            np.int64([(bound << 32) + ranks.get(key, _NEVER) for key, bound in bounds.items()]),
+            _NO_MERGE,
+        )
+        self._merged_ids = np.int32([merged for *_, merged in merges])
+        self._byte_ids = np.int32([ids[spelling.to_byte_alphabet(bytes([b]))] for b in range(256)])
+
+    def __call__(self, words: tf.Tensor) -> Rows:
+        # One extra symbol at each end, so that every real one has both neighbours.
+        data = tf.io.decode_raw(
+            tf.strings.join([" ", tf.strings.reduce_join(words), " "]), tf.uint8
+        )
+        ids = take(self._byte_ids, tf.cast(data, tf.int32))
+        starts = tf.pad(arrays.splits_of(tf.strings.length(words)) + 1, [[1, 0]])
+        starts_word = arrays.put(tf.zeros_like(ids, tf.bool), starts, tf.ones_like(starts, tf.bool))
+        ids, starts_word, _ = tf.while_loop(
+            lambda ids, starts_word, changed: changed,
+            lambda ids, starts_word, _: self._merge(ids, starts_word),
+            (ids, starts_word, tf.constant(True)),
+            shape_invariants=tuple(map(tf.TensorShape, ([None], [None], []))),
+        )
+        return Rows(ids[1:-1], arrays.positions(starts_word[1:]))
+
+    def _merge(
+        self, ids: tf.Tensor, starts_word: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        found = self._pairs.lookup(arrays.pair_keys(ids, following(ids)))
+        found = tf.where(following(starts_word), np.int64(_NO_MERGE), found)
+        ranks, bounds = tf.unstack(tf.bitcast(found, tf.int32), 2, axis=1)
+        places = tf.range(tf.size(ids))
+        divides = previous(bounds) == _NEVER if self._in_order else starts_word
+        parts = tf.cumsum(tf.cast(divides, tf.int32)) - 1
+
+        def lowest(values: tf.Tensor) -> tf.Tensor:
+            return tf.equal(
+                values, take(tf.math.unsorted_segment_min(values, parts, parts[-1] + 1), parts)
+            )
+
+        if self._in_order:
+            chosen = lowest(ranks) | (ranks < tf.minimum(previous(bounds), following(bounds)))
+            chosen &= ranks < _NEVER
+            chosen &= ~arrays.is_even(places - arrays.latest(~chosen))  # "aaa" is "aa" and "a"
+        else:  # a merge may make a pair that ranks lower still, so one at a time
+            chosen = lowest(arrays.pair_keys(ranks, places)) & (ranks < _NEVER)
+        at = arrays.positions(chosen)
+        ids = arrays.put(ids, at, take(self._merged_ids, take(ranks, at)))
+        kept = arrays.positions(~previous(chosen))
+        return take(ids, kept), take(starts_word, kept), tf.size(at) > 0

@@ -1,0 +1,29 @@
+"""Ids to text in the graph."""
+
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab.graph import arrays
+from kerasvocab.lexicon import Lexicon
+
+
+class Decoder(tf.Module):
+    """Joins the last axis of dense or ragged ids. An id outside the vocabulary is unknown."""
+
+    def __init__(self, lexicon: Lexicon) -> None:
+        super().__init__()
+        surfaces = lexicon.surfaces
+        unknown = b"" if lexicon.unk_id is None else surfaces[lexicon.unk_id]
+        with tf.init_scope(), tf.device(arrays.HOST):
+            ids = np.arange(len(surfaces), dtype=np.int64)
+            self._surfaces = arrays.hash_table(ids, arrays.string_tensor(surfaces), unknown)
+        self._joiner = lexicon.joiner
+
+    def __call__(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
+        with tf.device(arrays.HOST):
+            texts = tf.strings.reduce_join(self._surfaces.lookup(tf.cast(ids, tf.int64)), axis=-1)
+            if not self._joiner:
+                return texts
+            width = len(self._joiner)
+            skipped = tf.where(tf.equal(tf.strings.substr(texts, 0, width), self._joiner), width, 0)
+            return tf.strings.substr(texts, skipped, tf.strings.length(texts))

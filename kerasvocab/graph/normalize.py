@@ -1,0 +1,156 @@
+"""Unicode normalization, accent stripping and lowercasing, on code points."""
+
+import functools
+
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab import unicode_tables
+from kerasvocab.graph import arrays
+from kerasvocab.graph.point_maps import Expansion, PointMap
+from kerasvocab.graph.utf8 import POINT_COUNT
+from kerasvocab.rules import TextRules
+
+_CAPITAL_SIGMA, _FINAL_SIGMA = 0x3A3, 0x3C2
+_CASED, _CASE_IGNORABLE = 1, 2
+_SYLLABLE, _LEADING, _VOWEL, _TRAILING = 0xAC00, 0x1100, 0x1161, 0x11A7
+
+
+def clean(points: tf.Tensor, rules: TextRules) -> tf.Tensor:
+    if rules.normalize:
+        points = _normal_form(rules.tables, rules.normalize)(points)
+    if rules.split == "bert":
+        points = _clean_for_bert(points, rules.tables)
+    if rules.strip_accents:
+        points = _without(_normal_form(rules.tables, "NFD")(points), rules.tables, "accent")
+    if rules.lowercase == "ascii":
+        points = tf.where((points >= ord("A")) & (points <= ord("Z")), points + 32, points)
+    elif rules.lowercase:
+        if rules.tables == unicode_tables.UNICODE:  # `tokenizers` knows no final sigma
+            points = arrays.when(tf.reduce_any(points == _CAPITAL_SIGMA), _final_sigmas, points)
+        points = _lower(rules.tables)(points)
+    return points
+
+
+@functools.cache
+def _members(tables: str, key: str) -> PointMap:
+    return PointMap.of_classes((1, unicode_tables.load(tables)[key]))
+
+
+def _without(points: tf.Tensor, tables: str, key: str) -> tf.Tensor:
+    return arrays.take(points, arrays.positions(_members(tables, key)(points) == 0))
+
+
+def _clean_for_bert(points: tf.Tensor, tables: str) -> tf.Tensor:
+    """Drop control characters, and put spaces around Han characters."""
+    points = _without(points, tables, "control")
+    at = arrays.positions(_members(tables, "han")(points))
+    spaced = tf.pad(arrays.take(points, at)[:, None], [[0, 0], [1, 1]], constant_values=ord(" "))
+    inserts = arrays.Rows(tf.reshape(spaced, [-1]), tf.range(tf.size(at) + 1) * 3)
+    return arrays.splice(arrays.Rows(points, tf.constant([0])), at, inserts).values
+
+
+@functools.cache
+def _lower(tables: str) -> Expansion:
+    return Expansion(unicode_tables.load(tables)["lower"])
+
+
+@functools.cache
+def _case_classes() -> PointMap:
+    table = unicode_tables.load(unicode_tables.UNICODE)
+    return PointMap.of_classes((_CASED, table["cased"]), (_CASE_IGNORABLE, table["case_ignorable"]))
+
+
+def _final_sigmas(points: tf.Tensor) -> tf.Tensor:
+    classes = _case_classes()(points)
+    at = arrays.positions(classes != _CASE_IGNORABLE)
+    cased, visible = arrays.take(classes, at) == _CASED, arrays.take(points, at)
+    is_final = (visible == _CAPITAL_SIGMA) & arrays.previous(cased) & ~arrays.following(cased)
+    return arrays.put(points, at, tf.where(is_final, _FINAL_SIGMA, visible))
+
+
+def _hangul_compositions() -> list[list[int]]:
+    rows = []
+    for index in range(19 * 21):
+        syllable = _SYLLABLE + index * 28
+        rows.append([_LEADING + index // 21, _VOWEL + index % 21, syllable])
+        rows += [[syllable, _TRAILING + t, syllable + t] for t in range(1, 28)]
+    return rows
+
+
+class _NormalForm:
+    """Unicode Standard Annex 15: decompose, put the marks in order, and compose."""
+
+    def __init__(self, tables: str, form: str) -> None:
+        table = unicode_tables.load(tables)
+        hangul = _hangul_compositions()
+        decompositions = table["compatible" if form == "NFKC" else "canonical"]
+        self._composes = form != "NFD"
+        if not self._composes:  # where they are composed again, syllables can stay whole
+            jamo: dict[int, list[int]] = {}
+            for first, second, syllable in hangul:
+                jamo[syllable] = [*jamo.get(first, [first]), second]
+            decompositions = decompositions + [[point, *parts] for point, parts in jamo.items()]
+        self._decompose = Expansion(decompositions)
+
+        pairs = np.int64(sorted(table["compositions"] + hangul))
+        self._pair_keys = np.append((pairs[:, 0] << 32) + pairs[:, 1], np.iinfo(np.int64).max)
+        self._composites = np.append(pairs[:, 2], 0).astype(np.int32)
+        traits = np.zeros(POINT_COUNT, np.int32)  # twice the combining class, plus 1 if it composes
+        marks, classes = np.transpose(table["combining"])
+        traits[marks] = classes * 2
+        traits[np.unique(pairs[:, 1])] += 1
+        self._traits = PointMap(traits)
+
+        unstable = traits > 0
+        unstable[[row[0] for row in decompositions]] = True
+        if self._composes:
+            canonical = {row[0]: row for row in table["canonical"]}
+            composites = set(self._composites.tolist())
+            unstable[
+                [r[0] for r in decompositions if r[0] in composites and r == canonical[r[0]]]
+            ] = 0
+        self._unstable = PointMap(unstable)
+
+    def __call__(self, points: tf.Tensor) -> tf.Tensor:
+        may_change = tf.reduce_max(self._unstable(points)) > 0
+        points = arrays.when(may_change, self._decompose_in_order, points)
+        if not self._composes:
+            return points
+        return tf.while_loop(
+            lambda _, changed: changed,
+            lambda points, _: self._compose_once(points),
+            (points, may_change),
+            shape_invariants=(tf.TensorShape([None]), tf.TensorShape([])),
+        )[0]
+
+    def _decompose_in_order(self, points: tf.Tensor) -> tf.Tensor:
+        points = self._decompose(points)
+        return _sort_marks(points, self._traits(points) // 2)
+
+    def _compose_once(self, points: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Join each starter with the first character that it can take."""
+        traits = self._traits(points)
+        classes = traits // 2
+        before = arrays.previous(classes)
+        at = arrays.positions(~arrays.is_even(traits) & ((before == 0) | (before < classes)))
+        starters = arrays.take(arrays.latest(classes == 0), at - 1)
+        keys = arrays.pair_keys(arrays.take(points, starters), arrays.take(points, at))
+        slots = arrays.search(self._pair_keys, keys)
+        found = arrays.positions(arrays.take(self._pair_keys, slots) == keys)
+        owners = tf.pad(arrays.take(starters, found), [[1, 0]], constant_values=-1)
+        found = arrays.take(found, arrays.positions(arrays.lengths_of(owners)))
+        composites = arrays.take(self._composites, arrays.take(slots, found))
+        points = arrays.put(points, arrays.take(starters, found), composites)
+        points = arrays.put(points, arrays.take(at, found), -tf.ones_like(found))
+        return arrays.take(points, arrays.positions(points >= 0)), tf.size(found) > 0
+
+
+def _sort_marks(points: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
+    at = arrays.positions(classes)
+    keys = arrays.pair_keys(arrays.take(arrays.latest(classes == 0), at), arrays.take(classes, at))
+    order = tf.math.top_k(-keys, tf.size(keys)).indices  # stable: of equals, the first comes first
+    return arrays.put(points, at, arrays.take(points, arrays.take(at, order)))
+
+
+_normal_form = functools.cache(_NormalForm)

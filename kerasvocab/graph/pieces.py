@@ -1,0 +1,129 @@
+"""The short cut: cut a batch into pieces by looking at its bytes alone.
+
+A cut is made only where the full rules could never look across it, so each piece can be handled by
+itself. Most pieces are one known word, and a table answers for them.
+"""
+
+import functools
+import string
+
+import tensorflow as tf
+from tensorflow import bitwise
+
+from kerasvocab import patterns, unicode_tables
+from kerasvocab.graph import arrays, lanes, split
+from kerasvocab.graph.lanes import Lanes, after, all_of, any_of, before, negated
+from kerasvocab.rules import TextRules
+
+_LETTERS, _DIGITS = set(string.ascii_letters.encode()), set(string.digits.encode())
+_SPACES, _ASCII = set(string.whitespace.encode()), set(range(0x80))
+_NOT_UTF8 = b"\xff"
+
+
+def _ascii_separators(rules: TextRules) -> set[int]:
+    return {ord(char) for char in split.filters_of(rules) + rules.separator} & _ASCII
+
+
+def can_cut(rules: TextRules) -> bool:
+    if rules.split in ("spaces", "separator"):
+        separators = _ascii_separators(rules)
+        can_compose = rules.normalize and separators & (_LETTERS | set(b"<=>"))
+        return len(rules.separator) == 1 and ord(" ") in separators and not can_compose
+    return rules.split in ("words", "bert", "gpt2")
+
+
+class Pieces:
+    """The pieces of a batch of prepared texts. Under word rules, an ASCII piece is one word.
+
+    Attributes:
+        spelled: The pieces in order, with ASCII lowercased if the rules say so.
+        splits: Which pieces belong to which text.
+    """
+
+    def __init__(self, texts: tf.Tensor, rules: TextRules) -> None:
+        blank = (
+            _NOT_UTF8 if rules.split == "gpt2" else b" "
+        )  # in no piece, so it can part the texts
+        text_starts = arrays.splits_of(tf.strings.length(texts) + 1) + 1
+        padding = tf.strings.substr(blank * 8, 0, bitwise.bitwise_and(-text_starts[-1], 7))
+        self._text = tf.strings.reduce_join(tf.concat([[""], texts, [padding]], 0), separator=blank)
+        lowered = tf.strings.lower(self._text) if rules.lowercase else self._text
+        self._lanes = Lanes(lowered)
+        if rules.kind == "word":
+            inside = _word_bytes(self._lanes, rules)
+            edges = arrays.positions(lanes.as_bytes(bitwise.bitwise_xor(inside, before(inside))))
+            self._starts, self._ends = tf.unstack(tf.reshape(edges, [-1, 2]), 2, axis=1)
+        else:
+            inside, starts = (_gpt2_flags if rules.split == "gpt2" else _bert_flags)(self._lanes)
+            ends = all_of(before(inside), any_of(starts, negated(inside)))
+            self._starts, self._ends = (
+                arrays.positions(lanes.as_bytes(flags)) for flags in (starts, ends)
+            )
+        self.spelled = tf.strings.substr(lowered, self._starts, self._ends - self._starts)
+        self.splits = arrays.search(self._starts, text_starts)
+
+    def near_non_ascii(self) -> tf.Tensor:
+        """The positions of the pieces that share a lane with a byte beyond ASCII."""
+        firsts = arrays.positions(tf.bitcast(self._lanes.high, tf.int64)) * 8
+        near = arrays.spans(
+            arrays.search(self._ends, firsts + 1), arrays.search(self._starts, firsts + 8)
+        )
+        return tf.unique(near.values).y
+
+    def in_context(self, at: tf.Tensor) -> tf.Tensor:
+        """These pieces of words as they were typed, each with the separators on both sides."""
+        starts = arrays.take(self._starts, at) - 1
+        return tf.strings.substr(self._text, starts, arrays.take(self._ends, at) - starts + 1)
+
+
+def _word_bytes(text: Lanes, rules: TextRules) -> tf.Tensor:
+    if rules.split != "words":
+        return negated(text.ascii_in(_ascii_separators(rules)))
+    capitals = set(string.ascii_uppercase.encode() if rules.lowercase else b"")
+    letters = text.ascii_in(_LETTERS - capitals | _DIGITS, or_high=True)
+    return any_of(letters, all_of(text.ascii_in(b"'"), before(letters), after(letters)))
+
+
+def _bert_flags(text: Lanes) -> tuple[tf.Tensor, tf.Tensor]:
+    """The bytes that are in a piece, and those that start one."""
+    inside, signs = negated(text.ascii_in(b" \t\n\r")), text.ascii_in(string.punctuation.encode())
+    return inside, all_of(inside, any_of(negated(before(inside)), signs, before(signs)))
+
+
+def _gpt2_flags(text: Lanes) -> tuple[tf.Tensor, tf.Tensor]:
+    inside = negated(text.high_in(_NOT_UTF8))
+    letters, digits, spaces = (
+        text.ascii_in(_LETTERS),
+        text.ascii_in(_DIGITS),
+        text.ascii_in(_SPACES),
+    )
+    visible = text.ascii_in(_ASCII - _SPACES)
+    signs = all_of(visible, negated(any_of(letters, digits, text.ascii_in(b"'"))))
+    leads_no_space = text.high_in({*range(0xC3, 0xE1), *range(0xE4, 0xF5)})
+    return inside, any_of(
+        all_of(inside, negated(before(inside))),
+        all_of(text.ascii_in(b" "), after(any_of(visible, leads_no_space))),
+        all_of(before(visible), spaces),
+        all_of(before(letters), visible, negated(letters)),
+        all_of(before(digits), visible, negated(digits)),
+        all_of(before(signs), any_of(letters, digits)),
+    )
+
+
+@functools.cache
+def _open_sigma() -> str:
+    """Matches a piece in context where a sigma may be final or not, depending on other pieces."""
+    compatible = unicode_tables.load(unicode_tables.UNICODE)["compatible"]
+    sigma = patterns.any_of("Σ" + "".join(chr(row[0]) for row in compatible if ord("Σ") in row))
+    looked_past = "['.:^`]"
+    return rf"{looked_past}\C*{sigma}\C*|\C*{sigma}\C*{looked_past}"
+
+
+def need_whole_texts(texts: tf.Tensor, doubtful_pieces: tf.Tensor, rules: TextRules) -> tf.Tensor:
+    """Whether this is one of the rare batches in which the short cut could give other words."""
+    if rules.split == "gpt2":  # the texts hold the byte that stands between them
+        data = tf.io.decode_raw(tf.strings.reduce_join(texts), tf.uint8)
+        return tf.equal(tf.reduce_max(data), _NOT_UTF8[0])
+    if rules.kind == "word" and rules.lowercase is True:
+        return tf.reduce_any(tf.strings.regex_full_match(doubtful_pieces, _open_sigma()))
+    return tf.constant(False)

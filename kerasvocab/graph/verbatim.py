@@ -1,0 +1,79 @@
+"""Tokens that are found in the raw text before any rule runs, such as an opted-in "[MASK]"."""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab import patterns, spelling, unicode_tables
+from kerasvocab.graph import arrays
+from kerasvocab.graph.arrays import Rows, put, take
+from kerasvocab.lexicon import Lexicon
+
+
+class VerbatimTokens(tf.Module):
+    def __init__(self, lexicon: Lexicon) -> None:
+        super().__init__()
+        spelled = [
+            (spelling.to_bytes(lexicon.token(token.id)), token) for token in lexicon.verbatim
+        ]
+        spelled.sort(key=lambda pair: len(pair[0]))  # the highest number is the longest match
+        self._numbers = arrays.string_table({text: n for n, (text, _) in enumerate(spelled)}, -1)
+        self._lengths = np.int32([len(text) for text, _ in spelled])
+        self._ids, self._strips_left, self._strips_right = np.int32([t for _, t in spelled]).T
+        self._is_first_byte = np.isin(np.arange(256), [text[0] for text, _ in spelled])
+
+    def __call__(self, texts: tf.Tensor, encode: Callable[[tf.Tensor], Rows]) -> Rows:
+        """Encode the stretches between the tokens, and put the tokens' ids between them."""
+        joined, text_splits = (
+            tf.strings.reduce_join(texts),
+            arrays.splits_of(tf.strings.length(texts)),
+        )
+        starts, rows, numbers = self._find(joined, text_splits)
+        first_stretches = arrays.search(rows, tf.range(tf.size(text_splits))) + tf.range(
+            tf.size(text_splits)
+        )
+        before = rows + tf.range(tf.size(rows))  # the stretch before each token
+        zeros = tf.zeros(first_stretches[-1:], tf.int32)
+        begins = put(zeros, first_stretches[:-1], text_splits[:-1])
+        begins = put(begins, before + 1, starts + take(self._lengths, numbers))
+        ends = put(put(zeros, first_stretches[1:] - 1, text_splits[1:]), before, starts)
+        stretches = tf.strings.substr(joined, begins, ends - begins)
+
+        space = patterns.any_of(unicode_tables.characters(unicode_tables.TOKENIZERS, "space"))
+        for strips, side, pattern in [
+            (self._strips_left, before, space + r"+\z"),
+            (self._strips_right, before + 1, rf"\A{space}+"),
+        ]:
+            at = take(side, arrays.positions(take(strips, numbers)))
+            stretches = put(
+                stretches, at, tf.strings.regex_replace(take(stretches, at), pattern, "")
+            )
+
+        # Each stretch and each token is one slot, to be replaced by its ids or left as it is.
+        slots = (
+            put(
+                tf.zeros([tf.size(zeros) + tf.size(rows)], tf.int32),
+                before + tf.range(tf.size(rows)) + 1,
+                take(self._ids, numbers) + 1,
+            )
+            - 1
+        )
+        slot_splits = 2 * first_stretches - tf.range(tf.size(text_splits))
+        return arrays.splice(
+            Rows(slots, slot_splits), arrays.positions(slots < 0), encode(stretches)
+        )
+
+    def _find(
+        self, joined: tf.Tensor, text_splits: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        data = tf.cast(tf.io.decode_raw(joined, tf.uint8), tf.int32)
+        starts = arrays.positions(take(self._is_first_byte, data))
+        rows = arrays.search(text_splits, starts + 1) - 1
+        room = take(text_splits, rows + 1) - starts
+        numbers = -tf.ones_like(starts)
+        for length in np.unique(self._lengths):
+            tried = tf.strings.substr(joined, starts, tf.minimum(room, length))
+            numbers = tf.maximum(numbers, self._numbers.lookup(tried))
+        found = arrays.positions(numbers >= 0)
+        return take(starts, found), take(rows, found), take(numbers, found)

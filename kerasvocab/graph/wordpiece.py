@@ -1,0 +1,68 @@
+"""WordPiece: take the longest known prefix of every word, again and again, all words at once."""
+
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab import spelling
+from kerasvocab.graph import arrays
+from kerasvocab.graph.arrays import Rows, take
+from kerasvocab.lexicon import CONTINUATION, Lexicon
+
+_NONE = -1
+
+
+class WordPiece(tf.Module):
+    def __init__(self, lexicon: Lexicon) -> None:
+        super().__init__()
+        ids = {spelling.to_bytes(token): id for token, id in lexicon.ids.items()}
+        prefix = CONTINUATION.encode()
+        inner = {
+            token.removeprefix(prefix): id for token, id in ids.items() if token.startswith(prefix)
+        }
+        self._first, self._inner = (
+            arrays.string_table(ids, _NONE),
+            arrays.string_table(inner, _NONE),
+        )
+        self._longest_first = max(map(len, ids), default=1)
+        self._longest_inner = max(map(len, inner), default=1) or 1
+        self._unk_id, self._max_word_chars = lexicon.unk_id, lexicon.max_word_chars
+
+    def __call__(self, words: tf.Tensor) -> Rows:
+        joined = tf.strings.reduce_join(words)
+        word_splits = arrays.splits_of(tf.strings.length(words))
+        word_starts, word_ends = word_splits[:-1], word_splits[1:]
+
+        def step(table, longest, owners, starts, found):  # type: ignore[no-untyped-def]
+            """Add a (word, byte offset, id) row to `found` for each unfinished word."""
+            ends = take(word_ends, owners)
+            tries = arrays.spans(tf.ones_like(starts), tf.minimum(ends - starts, longest) + 1)
+            tried_for = arrays.row_numbers(tries.splits)
+            ids = table.lookup(tf.strings.substr(joined, take(starts, tried_for), tries.values))
+            hits = tf.where(ids >= 0, tf.range(tf.size(ids)), take(tries.splits, tried_for))
+            best = tf.math.unsorted_segment_max(hits, tried_for, tf.size(starts))
+            ids, rests = take(ids, best), starts + take(tries.values, best)
+            going = arrays.positions((ids >= 0) & (rests < ends))
+            found = tf.concat([found, tf.stack([owners, starts, ids], axis=1)], 0)
+            return take(owners, going), take(rests, going), tf.ensure_shape(found, [None, 3])
+
+        too_long = tf.strings.length(words, "UTF8_CHAR") > self._max_word_chars
+        owners = arrays.positions(~too_long)
+        nothing = np.zeros([0, 3], np.int32)
+        state = step(self._first, self._longest_first, owners, take(word_starts, owners), nothing)
+        *_, found = tf.while_loop(
+            lambda owners, *_: tf.size(owners) > 0,
+            lambda *state: step(self._inner, self._longest_inner, *state),
+            state,
+            shape_invariants=tuple(map(tf.TensorShape, ([None], [None], [None, 3]))),
+        )
+
+        owners, starts, ids = tf.unstack(found, 3, axis=1)
+        unknown = too_long | (tf.math.unsorted_segment_min(ids, owners, tf.size(words)) < 0)
+        by_offset = arrays.put(
+            tf.fill(word_splits[-1:], _NONE), starts, tf.where(take(unknown, owners), _NONE, ids)
+        )
+        unknown_starts = take(word_starts, arrays.positions(unknown))
+        by_offset = arrays.put(
+            by_offset, unknown_starts, tf.fill(tf.shape(unknown_starts), self._unk_id)
+        )
+        return arrays.keep(Rows(by_offset, word_splits), by_offset >= 0)
