@@ -1,0 +1,117 @@
+"""Word counts that can be added up, stored, and built into a vocabulary."""
+
+import collections
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from kerasvocab import documents, files, spelling, texts
+from kerasvocab.errors import VocabError
+from kerasvocab.graph.tally import Tally
+from kerasvocab.progress import Progress
+from kerasvocab.rules import TextRules, rules_for
+
+FORMAT = "kerasvocab counts"
+Result = TypeVar("Result")
+
+
+def spell_word(word: bytes, rules: TextRules) -> str:
+    return spelling.to_byte_alphabet(word) if rules.kind == "bpe" else spelling.from_bytes(word)
+
+
+def map_batches(work: Callable[[Any], Result], corpus: Any, action: str) -> Iterator[Result]:
+    """Apply `work` to the corpus batch by batch, on a few threads, in order and with progress."""
+    workers = min(8, os.cpu_count() or 1)
+    is_sized = isinstance(corpus, Sized) and not hasattr(corpus, "element_spec")
+    total = len(corpus) if is_sized and getattr(corpus, "ndim", 1) else None
+    running: collections.deque[Future[Result]] = collections.deque()
+    with ThreadPoolExecutor(workers) as pool, Progress(action, "texts", total) as progress:
+        for number, batch in enumerate(texts.batches(corpus)):
+            if number == 0:  # traces the graph once, and small inputs start no thread
+                yield work(batch)
+            else:
+                running.append(pool.submit(work, batch))
+            if len(running) > workers:
+                yield running.popleft().result()
+            progress.advance(len(batch))
+        for future in running:
+            yield future.result()
+
+
+class Counts(Mapping[str, int]):
+    """How often each word occurs in some texts, under one set of rules.
+
+    Counts of shards add up with `+` or `sum`, and `build_vocab` takes the result in place of texts.
+
+    Example:
+        >>> counts = Counts(["good film"]) + Counts(["Good, good!"])
+        >>> counts["good"], counts.total
+        (3, 4)
+    """
+
+    def __init__(
+        self, texts: Iterable[Any] = (), *, kind: str | None = None, rules: TextRules | None = None
+    ) -> None:
+        self._rules = rules = rules_for(kind, rules)
+        tally = Tally(rules)
+        for counted in map_batches(tally.count, texts, "Counting"):
+            tally.add(counted)
+        self._counts = {spell_word(word, rules): count for word, count in tally.totals().items()}
+
+    @classmethod
+    def _of(cls, counts: dict[str, int], rules: TextRules) -> "Counts":
+        made = cls.__new__(cls)
+        made._counts, made._rules = counts, rules
+        return made
+
+    @property
+    def rules(self) -> TextRules:
+        return self._rules
+
+    @property
+    def total(self) -> int:
+        return sum(self._counts.values())
+
+    def most_common(self, n: int | None = None) -> list[tuple[str, int]]:
+        """By falling count; ties in code point order, so that the corpus's order does not matter."""
+        words = sorted(self._counts)
+        words.sort(key=self._counts.__getitem__, reverse=True)
+        return [(word, self._counts[word]) for word in words[:n]]
+
+    def __getitem__(self, word: str) -> int:
+        return self._counts[word]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._counts)
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+    def __repr__(self) -> str:
+        return f"<Counts: {self.total:,} tokens, {len(self):,} distinct>"
+
+    def __add__(self, other: "Counts") -> "Counts":
+        if not isinstance(other, Counts):
+            return NotImplemented
+        if other.rules != self.rules:
+            raise VocabError(
+                "These counts were made with different rules, so they cannot be added."
+            )
+        summed = collections.Counter(self._counts)
+        summed.update(other._counts)
+        return self._of(dict(summed), self.rules)
+
+    def __radd__(self, other: object) -> "Counts":
+        return self if other == 0 else NotImplemented  # `sum` starts from 0
+
+    def save(self, path: files.StrPath) -> None:
+        rows = [(documents.store_text(word), count) for word, count in self.most_common()]
+        content = {"rules": documents.store_rules(self.rules), "counts": rows}
+        files.write_bytes(path, documents.dumps(FORMAT, content).encode("ascii"))
+
+    @classmethod
+    def load(cls, path: files.StrPath) -> "Counts":
+        with documents.reading(FORMAT, files.read_bytes(path), path) as content:
+            counts = {documents.restore_text(word): int(count) for word, count in content["counts"]}
+            return cls._of(counts, documents.restore_rules(content["rules"]))

@@ -1,0 +1,97 @@
+"""The JSON container of vocabulary and counts files: versioned, checksummed, plain ASCII."""
+
+import dataclasses
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kerasvocab.errors import VocabError
+from kerasvocab.rules import TextRules
+
+VERSION = 1
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def digest(content: object) -> str:
+    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode("ascii")).hexdigest()
+
+
+def dumps(format_name: str, content: dict[str, Any]) -> str:
+    """One field a line, and one item a line in lists, so that files compare well."""
+    header = {"format": format_name, "version": VERSION, "sha256": digest(content)}
+    fields = []
+    for key, value in {**header, **content}.items():
+        if isinstance(value, list) and value:
+            fields.append(f'"{key}": [\n' + ",\n".join(map(json.dumps, value)) + "\n]")
+        else:
+            fields.append(f'"{key}": {json.dumps(value)}')
+    return "{\n" + ",\n".join(fields) + "\n}\n"
+
+
+@contextmanager
+def reading(format_name: str, data: str | bytes, source: object) -> Iterator[dict[str, Any]]:
+    """Yield the checked content. What goes wrong in using it is reported as damage to `source`."""
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise VocabError(
+            f"{source} is cut off, damaged or not a {format_name} file: {error}."
+        ) from None
+    found = content.pop("format", None) if isinstance(content, dict) else None
+    if found != format_name:
+        hint = (
+            f"It holds {found}."
+            if isinstance(found, str)
+            else "For another tool's file, use import_vocab."
+        )
+        raise VocabError(f"{source} is not a {format_name} file. {hint:.100}")
+    version = content.pop("version", None)
+    if type(version) is int and version > VERSION:
+        raise VocabError(
+            f"{source} has format version {version}, newer than this release's {VERSION}. Upgrade kerasvocab."
+        )
+    if version != VERSION or content.pop("sha256", None) != digest(content):
+        raise VocabError(
+            f"{source} is damaged or was edited: its checksum does not match its content."
+        )
+    try:
+        yield content
+    except (KeyError, TypeError, ValueError, OverflowError, AttributeError) as error:
+        raise VocabError(f"{source} is damaged: {error!r:.300}") from None
+
+
+def store_text(text: Any) -> Any:
+    """JSON would fuse two lone surrogates into one character, so such text is stored as numbers."""
+    has_surrogate = isinstance(text, str) and not text.isascii() and _SURROGATE.search(text)
+    return list(map(ord, text)) if has_surrogate else text
+
+
+def restore_text(stored: Any) -> Any:
+    return "".join(map(chr, stored)) if isinstance(stored, list) else stored
+
+
+def store_rules(rules: TextRules) -> dict[str, Any]:
+    stored = {
+        field.name: store_text(getattr(rules, field.name)) for field in dataclasses.fields(rules)
+    }
+    stored["substitutions"] = [list(map(store_text, pair)) for pair in rules.substitutions]
+    stored["stop_words"] = list(map(store_text, rules.stop_words))
+    return {**stored, "tables": rules.tables}
+
+
+def restore_rules(stored: dict[str, Any]) -> TextRules:
+    fields = {field.name: stored[field.name] for field in dataclasses.fields(TextRules)}
+    fields.update(
+        separator=restore_text(fields["separator"]),
+        filters=restore_text(fields["filters"]),
+        substitutions=[tuple(map(restore_text, pair)) for pair in fields["substitutions"]],
+        stop_words=list(map(restore_text, fields["stop_words"])),
+    )
+    rules = TextRules(**fields)
+    if stored["tables"] != rules.tables:
+        raise VocabError(f"unknown character tables {stored['tables']}")
+    return rules

@@ -1,0 +1,106 @@
+"""Texts as users hold them, turned into string tensors."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab.errors import VocabError
+from kerasvocab.graph import arrays
+from kerasvocab.graph.encoder import MAX_BATCH_BYTES
+
+BATCH_BYTES = 1 << 19
+
+
+def text_bytes(text: Any) -> bytes:
+    """UTF-8 for one text. A missing value is an empty text."""
+    if isinstance(text, str):
+        return text.encode("utf-8", "surrogatepass")
+    if isinstance(text, bytes):
+        return bytes(text)
+    is_nan = isinstance(text, float | np.floating) and np.isnan(text)
+    if text is None or is_nan or type(text).__name__ in ("NAType", "NaTType"):
+        return b""
+    if tf.is_tensor(text) and text.shape.rank == 0:
+        return text_bytes(text.numpy())
+    raise VocabError(
+        f"Each text must be a string, but one is of type {type(text).__name__}: {text!r:.60}. "
+        "Pass one string for each text, without labels; for a pandas column, read it with dtype=str."
+    )
+
+
+def as_tensor(texts: Any) -> tf.Tensor:
+    """A string tensor of the same shape as `texts`."""
+    if tf.is_tensor(texts):
+        return texts
+    held = np.asarray(texts, dtype=object)
+    return tf.reshape(arrays.string_tensor([text_bytes(text) for text in held.flat]), held.shape)
+
+
+def check_column(dtype: tf.DType, shape: tf.TensorShape) -> None:
+    if dtype != tf.string:
+        raise VocabError(
+            f'Expected strings, not {dtype.name}. Use keras.Input((), dtype="string").'
+        )
+    if shape.rank and shape[1:].as_list() not in ([], [1], [None]):
+        raise VocabError(f"Expected one text a row, with shape (N,) or (N, 1), not {shape}.")
+
+
+def as_column(texts: tf.Tensor) -> tf.Tensor:
+    """Shape (N,) from (N,) or (N, 1)."""
+    check_column(texts.dtype, texts.shape)
+    if texts.shape.rank == 2:
+        return tf.squeeze(texts, axis=1)
+    return texts if texts.shape.rank == 1 else tf.reshape(texts, [-1])
+
+
+def batches(texts: Any) -> Iterator[tf.Tensor]:
+    """Stream any iterable of texts in batches of about BATCH_BYTES."""
+    batch: list[bytes] = []
+    size = 0
+    for text in _each_text(texts):
+        data = text.encode("utf-8", "surrogatepass") if type(text) is str else text_bytes(text)
+        batch.append(data)
+        size += len(data) + 1
+        if size >= BATCH_BYTES:
+            if size > MAX_BATCH_BYTES:
+                raise VocabError(f"One text is longer than the limit of {MAX_BATCH_BYTES:,} bytes.")
+            yield arrays.string_tensor(batch)
+            batch, size = [], 0
+    if batch:
+        yield arrays.string_tensor(batch)
+
+
+def _each_text(texts: Any) -> Iterable[Any]:
+    if isinstance(texts, str | bytes):
+        raise VocabError("Expected many texts, but got one string. Pass a list: [text].")
+    if hasattr(texts, "columns") and hasattr(texts, "shape"):
+        raise VocabError(
+            f'Expected texts, but got a whole table. Pass one column, as in frame["text"]. '
+            f"Its columns are {list(texts.columns)!r:.200}."
+        )
+    if isinstance(texts, tf.data.Dataset):
+        return _dataset_texts(texts)
+    if tf.is_tensor(texts) or isinstance(texts, np.ndarray):
+        texts = np.asarray(texts)
+        if texts.ndim == 0 or texts.shape[1:] not in ((), (1,)):
+            raise VocabError(f"Expected texts with shape (N,) or (N, 1), not {texts.shape}.")
+        return texts.flat
+    if isinstance(texts, Mapping) or not isinstance(texts, Iterable):
+        raise VocabError(
+            f"Expected a list or another iterable of texts, not {type(texts).__name__}."
+        )
+    return texts
+
+
+def _dataset_texts(dataset: tf.data.Dataset) -> Iterator[bytes]:
+    spec = dataset.element_spec
+    if not isinstance(spec, tf.TensorSpec) or spec.dtype != tf.string:
+        raise VocabError(
+            "The dataset must yield strings alone. Try .map(lambda text, label: text)."
+        )
+    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise VocabError("The dataset never ends. Pass it without .repeat().")
+    for batch in dataset.batch(1024) if spec.shape.rank == 0 else dataset:
+        yield from np.asarray(batch.numpy(), object).flat

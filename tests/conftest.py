@@ -1,0 +1,55 @@
+import gzip
+import json
+import os
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+import keras  # noqa: E402
+import pytest  # noqa: E402
+import tensorflow as tf  # noqa: E402
+from hypothesis import HealthCheck, settings  # noqa: E402
+from imdb_data import load_imdb  # noqa: E402
+from support import CORPUS, SHARED  # noqa: E402
+
+import kerasvocab as kv  # noqa: E402
+
+# Two devices for MirroredStrategy. This has to come before TensorFlow's first op.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+settings.register_profile(
+    "quick",
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "long", settings.get_profile("quick"), max_examples=2000, derandomize=False
+)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(scope="session")
+def vocab():
+    return kv.build_vocab(CORPUS)
+
+
+@pytest.fixture(scope="session")
+def imdb():
+    return load_imdb()[0]
+
+
+@pytest.fixture(scope="session")
+def udhr():
+    path = Path(SHARED, "data", "udhr.jsonl.gz")
+    if not path.exists():
+        pytest.skip("needs data/udhr.jsonl.gz in a folder named shared beside the checkout")
+    with gzip.open(path, "rt", encoding="utf-8") as lines:
+        return [json.loads(line)["text"] for line in lines]

@@ -1,0 +1,154 @@
+"""The graph's text rules against plain Python."""
+
+import random
+import unicodedata
+from collections import Counter
+
+import oracle
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import AWKWARD, any_text, batches, is_same_in_this_python
+
+import kerasvocab as kv
+from kerasvocab import texts
+from kerasvocab.graph import encoder, split, utf8
+
+RULES = {
+    "default": kv.TextRules(),
+    "cased": kv.TextRules(lowercase=False, normalize="NFC"),
+    "unaccented": kv.TextRules(strip_accents=True, stop_words=["The", "É", "b"]),
+    "spaces": kv.TextRules(split="spaces"),
+    "keras": kv.TextRules.keras(),
+    "odd filters": kv.TextRules.keras(filters="aé.\ud83d", lowercase="ascii"),
+    "long separator": kv.TextRules.keras(separator="  ", normalize="NFKC"),
+    "characters": kv.TextRules(split="characters"),
+}
+
+
+def noise(count, seed=0):
+    pick = random.Random(seed)
+    return ["".join(pick.choices(AWKWARD, k=pick.randrange(9))) for _ in range(count)]
+
+
+@pytest.fixture(scope="module", params=RULES)
+def noisy_vocab(request):
+    return kv.build_vocab(noise(6000), rules=RULES[request.param])
+
+
+@given(batch=batches, is_large=st.booleans())
+def test_ids_equal_the_oracle(noisy_vocab, batch, is_large):
+    ballast = ["b " * encoder.SMALL_BATCH_BYTES] * is_large
+    assert noisy_vocab.encode(batch + ballast)[: len(batch)] == [
+        oracle.encode(t, noisy_vocab) for t in batch
+    ]
+
+
+def test_each_route_gives_the_oracles_ids(noisy_vocab):
+    """Alone, a text takes the plain route or the short cut; together, they take the full rules."""
+    batch = noise(1500, seed=1)
+    expected = [oracle.encode(text, noisy_vocab) for text in batch]
+    lookup = noisy_vocab._encoder
+    assert [lookup(texts.as_tensor([text])).values.numpy().tolist() for text in batch] == expected
+    assert noisy_vocab.encode(batch) == expected
+
+
+@pytest.mark.parametrize("rules", RULES.values(), ids=RULES)
+@pytest.mark.parametrize("left_out", ["", "Σ𝚺"])
+def test_counts_equal_the_oracle(rules, left_out):
+    batch = [text for text in noise(3000) if not set(left_out) & set(text)]
+    assert dict(kv.Counts(batch, rules=rules)) == Counter(
+        w for t in batch for w in oracle.words(t, rules)
+    )
+
+
+@pytest.mark.parametrize("name", ["default", "keras"])
+def test_202_languages(udhr, name):
+    vocab = kv.build_vocab(udhr, rules=RULES[name], min_count=2)
+    sample = udhr[::5]
+    assert vocab.encode(sample) == [oracle.encode(text, vocab) for text in sample]
+
+
+def cleaned(batch, rules):
+    return [
+        t.decode("utf-8", "surrogatepass")
+        for t in split.clean_texts(texts.as_tensor(batch), rules).numpy()
+    ]
+
+
+CLEANINGS = [
+    kv.TextRules(),
+    kv.TextRules(normalize="NFC", lowercase=False),
+    kv.TextRules(normalize=None, strip_accents=True),
+]
+
+
+@pytest.mark.parametrize("rules", CLEANINGS)
+def test_every_code_point_is_cleaned_as_python_does(rules):
+    characters = list(filter(is_same_in_this_python, map(chr, range(0x110000))))
+    batch = ["".join(characters[start : start + 64]) for start in range(0, len(characters), 64)]
+    batch += [unicodedata.normalize("NFD", text) for text in batch[:3200]]
+    assert cleaned(batch, rules) == [oracle.clean(text, rules) for text in batch]
+
+
+def test_stacked_marks_are_ordered_and_composed():
+    marks = [
+        c for c in map(chr, range(0x3100)) if unicodedata.combining(c) and is_same_in_this_python(c)
+    ]
+    pool = marks + list(
+        "\u0300\u0301\u0302\u0304\u0308\u0313\u031b\u0323\u0327\u0345" * 60
+        + "aouαωệ\u0dd9\u0dcf" * 60
+    )
+    pick = random.Random(0)
+    batch = ["".join(pick.choices(pool, k=8)) for _ in range(20_000)]
+    assert cleaned(batch, CLEANINGS[1]) == [unicodedata.normalize("NFC", text) for text in batch]
+
+
+@given(st.lists(st.binary(max_size=9) | any_text.map(texts.text_bytes), min_size=1, max_size=20))
+def test_any_bytes_survive_decoding(batch):
+    assert (
+        list(utf8.encode(utf8.decode(texts.as_tensor(batch), keep_raw_bytes=True)).numpy()) == batch
+    )
+
+
+def test_the_default_rules_on_the_worlds_text():
+    cases = {
+        "good,bad": ["good", "bad"],
+        "Don’t 'quote' rock'n'roll": ["don't", "quote", "rock'n'roll"],
+        "ＦＵＬＬ ﬁlm\u00a0CAFE\u0301": ["full", "film", "café"],
+        "ΟΔΟΣ": ["οδος"],
+        "हिन्दी भाषा": ["हिन्दी", "भाषा"],
+        "ที่นี่\u200bไทย": ["ที่นี่", "ไทย"],
+        "كَتَبَ،قرأ": ["كَتَبَ", "قرأ"],
+        "你好。ok": ["你", "好", "ok"],
+        "wow👍🏽👍❤️👨‍👩‍👧🇩🇪🇫🇷": ["wow", "👍🏽", "👍", "❤", "👨‍👩‍👧", "🇩🇪", "🇫🇷"],
+        "\ufeffco\xadoperate": ["cooperate"],
+    }
+    vocab = kv.build_vocab(list(cases))
+    assert {text: [vocab.tokens[id] for id in vocab.encode(text)] for text in cases} == cases
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"split": "commas"}, "split must be one of"),
+        ({"filters": ","}, 'split="separator"'),
+        ({"split": "separator", "separator": ""}, "non-empty"),
+        ({"stop_words": "english"}, "is no file"),
+        ({"substitutions": ["a", "b"]}, "pairs"),
+        ({"substitutions": [("a", str.upper)]}, "must be strings"),
+    ],
+)
+def test_bad_rules_are_refused(settings, message):
+    with pytest.raises(kv.VocabError, match=message):
+        kv.TextRules(**settings)
+
+
+@pytest.mark.parametrize(
+    "content", ["the\nA\n", "\ufeffthe\r\n\r\nA", "the, A", "# English\nthe A"]
+)
+def test_stop_words_from_a_file(tmp_path, content):
+    (tmp_path / "stop.txt").write_bytes(content.encode())
+    assert dict(
+        kv.Counts(["The end of a film"], rules=kv.TextRules(stop_words=tmp_path / "stop.txt"))
+    ) == {"end": 1, "of": 1, "film": 1}

@@ -1,0 +1,183 @@
+import json
+import os
+import pickle
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from support import AWKWARD, CORPUS, ROOT, any_text, run_python, untraced
+
+import kerasvocab as kv
+from kerasvocab import documents, texts
+from kerasvocab.progress import Progress
+
+SAMPLE = ["b a", "c a", "", "é"]
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        tuple,
+        iter,
+        np.array,
+        lambda t: np.array(t, object)[:, None],
+        lambda t: np.char.encode(t, "utf-8"),
+        lambda t: pd.Series([*t, None]),
+        lambda t: pd.Series([*t, pd.NA], dtype="string"),
+        lambda t: [*t, float("nan"), None],
+        tf.constant,
+        tf.data.Dataset.from_tensor_slices,
+        lambda t: tf.data.Dataset.from_tensor_slices(t).batch(3),
+    ],
+)
+def test_any_iterable_of_texts(hold):
+    assert kv.build_vocab(hold(SAMPLE)).tokens == ("<PAD>", "<UNK>", "a", "b", "c", "é")
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: kv.build_vocab("one text"), r"\[text\]"),
+        (lambda: kv.build_vocab(pd.DataFrame({"review": SAMPLE})), "one column.*review"),
+        (lambda: kv.build_vocab([("text", 1)]), "without labels"),
+        (lambda: kv.build_vocab(tf.data.Dataset.from_tensors(("a", 1))), "strings alone"),
+        (lambda: kv.build_vocab(tf.data.Dataset.from_tensors("a").repeat()), "never ends"),
+        (lambda: kv.build_vocab(SAMPLE, size=1), "smallest possible size is 2"),
+        (lambda: kv.build_vocab(SAMPLE, size=2.5), "size must be"),
+        (lambda: kv.build_vocab(SAMPLE, kind="words"), "kind must be"),
+        (
+            lambda: kv.build_vocab(SAMPLE, kind="bpe", rules=kv.TextRules.keras()),
+            "cannot use split",
+        ),
+        (lambda: kv.build_vocab(kv.Counts(SAMPLE), kind="char"), r"Counts\(texts, kind='char'\)"),
+        (lambda: kv.Counts(SAMPLE) + kv.Counts(SAMPLE, kind="char"), "different rules"),
+        (lambda: kv.build_vocab(SAMPLE).decode([99]), "from 0 to 5"),
+    ],
+)
+def test_mistakes_say_what_to_do(make, message):
+    with pytest.raises(kv.VocabError, match=message):
+        make()
+
+
+def test_size_min_count_and_coverage():
+    corpus = ["a a a a b b b c c d"]
+    assert kv.build_vocab(corpus, min_count=3).tokens[2:] == ("a", "b")
+    vocab = kv.build_vocab(corpus, size=3)
+    assert (len(vocab), vocab["a"], "b" in vocab, vocab.counts["a"]) == (3, 2, False, 4)
+    assert [vocab.coverage(), vocab.coverage(3), vocab.coverage(99)] == [0.4, 0.9, 1]
+
+
+def test_a_corpus_is_streamed_with_progress(monkeypatch, capsys):
+    monkeypatch.setattr(Progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(texts, "BATCH_BYTES", 100)
+    seen_early = []
+
+    def corpus():
+        yield from ["some words"] * 500
+        seen_early.append(capsys.readouterr().err)
+        yield "more"
+
+    assert kv.build_vocab(corpus()).counts["some"] == 500
+    assert "Counting" in seen_early[0]
+
+
+@pytest.fixture(scope="module")
+def characters():
+    return kv.build_vocab([*AWKWARD, "\ud83d"], kind="char")
+
+
+@given(st.lists(st.sampled_from([*AWKWARD, "\ud83d"])).map("".join))
+def test_characters_are_lossless(characters, text):
+    assert characters.decode(characters.encode(text)) == text
+
+
+def test_imdb_under_keras_rules(imdb):
+    vocab = kv.build_vocab(imdb, rules=kv.TextRules.keras(), size=5002)
+    assert (vocab.total_count, vocab.distinct_count) == (5_942_841, 88_582)
+    assert (vocab.counts["the"], vocab.counts["br"]) == (336_148, 101_871)
+    assert [round(vocab.coverage(n), 4) for n in (1000, 2000, 5000, 10_000)] == [
+        0.7637,
+        0.8285,
+        0.9004,
+        0.9425,
+    ]
+    assert vocab.encode("the movie is great and i loved it") == [2, 18, 7, 85, 3, 11, 445, 10]
+
+
+@pytest.mark.parametrize("kind", ["word", "char", "bpe", "wordpiece"])
+def test_any_order_and_sharding_gives_the_same_file(tmp_path, imdb, kind):
+    corpus = imdb[:60] + CORPUS
+    kv.build_vocab(corpus, kind=kind, size=400).save(tmp_path / "whole.json")
+    random.Random(0).shuffle(corpus)
+    for number in range(3):
+        kv.Counts(corpus[number::3], kind=kind).save(tmp_path / f"{number}.json")
+    counts = sum(kv.Counts.load(tmp_path / f"{number}.json") for number in range(3))
+    kv.build_vocab(counts, size=400).save(tmp_path / "sharded.json")
+    assert (tmp_path / "whole.json").read_bytes() == (tmp_path / "sharded.json").read_bytes()
+
+
+@given(st.lists(any_text, max_size=5))
+def test_any_token_survives_the_file(tmp_path, corpus):
+    with untraced():
+        vocab = kv.build_vocab(
+            [*corpus, "\ud83d\ude00", "😀"],
+            rules=kv.TextRules(split="whole", normalize=None, lowercase=False),
+        )
+    path = tmp_path / "vocab.json"
+    vocab.save(path)
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    for copy in (kv.Vocab.load(path), pickle.loads(pickle.dumps(vocab))):
+        assert (copy.tokens, copy.counts, copy.rules) == (vocab.tokens, vocab.counts, vocab.rules)
+
+
+def test_the_file_is_the_same_in_an_ascii_locale(tmp_path, vocab):
+    vocab.save(tmp_path / "a.json")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    script = "import kerasvocab as kv; kv.Vocab.load('a.json').save('b.json')"
+    run_python("-c", script, cwd=tmp_path, env={**os.environ, **locale, "PYTHONPATH": str(ROOT)})
+    assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
+
+
+def resealed(text, **changes):
+    content = {
+        k: v for k, v in json.loads(text).items() if k not in ("format", "version", "sha256")
+    }
+    return documents.dumps("kerasvocab vocabulary", {**content, **changes})
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:200], "cut off"),
+        (lambda text: text.replace('["film", 2],\n', ""), "checksum"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2, newer"),
+        (lambda text: '{"the": 1}', "import_vocab"),
+        (lambda text: "[" * 100_000, "damaged"),
+        (lambda text: resealed(text, pad_id=999), "999 is not the id"),
+        (lambda text: resealed(text, tokens=[["a", 1]] * 4), "listed twice"),
+    ],
+)
+def test_a_damaged_file_names_the_cause(tmp_path, vocab, damage, message):
+    path = tmp_path / "vocab.json"
+    vocab.save(path)
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(kv.VocabError, match=message):
+        kv.Vocab.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, vocab, monkeypatch):
+    path = tmp_path / "vocab.json"
+    path.write_text("earlier")
+
+    def fail(_):
+        raise OSError("disk full")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match="disk full"):
+        vocab.save(path)
+    assert path.read_text() == "earlier"
+    assert os.listdir(tmp_path) == ["vocab.json"]
