@@ -1,0 +1,96 @@
+"""GRU and LSTM in an export that runs on any server.
+
+Where Keras sees a GPU it writes a cuDNN op, which has no CPU kernel. Here each recurrent loop is
+written twice, as functions that declare the same interface. The graph calls the portable one, and
+TensorFlow's optimizer swaps in the cuDNN one where the call is placed on a GPU.
+"""
+
+import contextlib
+import functools
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from kerasvocab import keras_internals
+from kerasvocab.keras_internals import CUDNN_LAYERS, layers_of, overriding
+
+CUDNN_DEVICE = "GPU"
+
+
+def without_cudnn(model: keras.Layer) -> contextlib.AbstractContextManager[None]:
+    return overriding(layers_of(model, CUDNN_LAYERS), "use_cudnn", False)
+
+
+@contextlib.contextmanager
+def portable(model: keras.Layer) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for layer in layers_of(model, CUDNN_LAYERS):
+            if layer.use_cudnn and _suits_cudnn(layer):
+                loop = functools.partial(_loop_for_any_device, layer, layer.inner_loop)
+                stack.enter_context(overriding([layer], "inner_loop", loop))
+        stack.enter_context(without_cudnn(model))
+        yield
+
+
+def _suits_cudnn(layer: Any) -> bool:
+    cell = layer.cell
+    return (
+        (cell.activation, cell.recurrent_activation)
+        == (keras.activations.tanh, keras.activations.sigmoid)
+        and cell.use_bias
+        and getattr(cell, "reset_after", True)
+        and not (layer.unroll or cell.recurrent_dropout or cell.dropout)
+        and layer.compute_dtype == layer.variable_dtype == "float32"
+    )
+
+
+def _loop_for_any_device(
+    layer: Any,
+    keras_loop: Callable[..., Any],
+    sequences: tf.Tensor,
+    initial_state: Any,
+    mask: Any,
+    training: bool = False,
+) -> Any:
+    variables = [layer.cell.kernel, layer.cell.recurrent_kernel, layer.cell.bias]
+    mask = keras.tree.flatten(mask)[0]
+    is_masked = mask is not None
+
+    # The two functions must take the same arguments, so neither may capture the weights.
+    def run(sequences: Any, states: Any, mask: Any, weights: Any, use_cudnn: bool = False) -> Any:
+        with (
+            keras.StatelessScope(list(zip(variables, weights, strict=True))),
+            overriding([layer], "use_cudnn", use_cudnn),
+            keras_internals.assuming_gpu(),
+        ):
+            last, outputs, states = keras_loop(sequences, states, mask, training)
+        if not layer.return_sequences:
+            outputs = last[:, None]
+        elif use_cudnn and is_masked and not (layer.zero_output_for_mask or layer.go_backwards):
+            outputs = tf.where(mask[:, :, None], outputs, last[:, None])  # cuDNN leaves zeros
+        return last, outputs, list(states)
+
+    def run_on_gpu(sequences: Any, states: Any, mask: Any, weights: Any) -> Any:
+        arguments = (sequences, states, mask, weights)
+        if not is_masked:
+            return run(*arguments, use_cudnn=True)
+        is_accepted = tf.reduce_all(mask[:, 0]) & tf.reduce_all(mask[:, :-1] | ~mask[:, 1:])
+        return tf.cond(
+            is_accepted, lambda: run(*arguments, use_cudnn=True), lambda: run(*arguments)
+        )
+
+    interface = f"{type(layer).__name__}_{uuid.uuid4().hex}"
+
+    def implementation(function: Callable[..., Any], device: str) -> Any:
+        attributes = {"api_implements": interface, "api_preferred_device": device}
+        return tf.function(function, autograph=False, experimental_attributes=attributes)
+
+    arguments = (sequences, list(initial_state), mask, list(map(tf.convert_to_tensor, variables)))
+    results = implementation(lambda *given: run(*given), "CPU" if CUDNN_DEVICE == "GPU" else "GPU")(
+        *arguments
+    )
+    implementation(run_on_gpu, CUDNN_DEVICE).get_concrete_function(*arguments).add_to_graph()
+    return results

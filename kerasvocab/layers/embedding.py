@@ -1,0 +1,152 @@
+"""An embedding that knows its vocabulary."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from kerasvocab import documents, files, keras_internals
+from kerasvocab.errors import VocabError
+from kerasvocab.layers import origin
+from kerasvocab.vectors import pretrained_rows
+from kerasvocab.vocab import Vocab, require_vocab
+
+
+@dataclasses.dataclass(frozen=True)
+class _Summary:
+    """All that the layer needs of a vocabulary, which only the lookup has to store in full."""
+
+    size: int
+    tokens_sha256: str
+    fingerprint: str
+    pad_id: int
+    empty_id: int
+
+
+def _tokens_digest(vocab: Vocab, size: int) -> str:
+    return documents.digest(list(map(documents.store_text, vocab.tokens[:size])))
+
+
+@keras.saving.register_keras_serializable("kerasvocab")
+class VocabEmbedding(keras.layers.Embedding):
+    """A `keras.layers.Embedding` with a row for each id, which passes the incoming mask on.
+
+    Args:
+        vocab: The vocabulary that the ids come from.
+        output_dim: The length of a vector. `vectors` can set it instead.
+        vectors: Pretrained vectors to start from: a token-to-vector mapping, or the path of a GloVe
+            or word2vec text file. Tokens without one keep their random start.
+        **kwargs: As for `keras.layers.Embedding`.
+
+    Example:
+        >>> from kerasvocab import build_vocab
+        >>> layer = VocabEmbedding(build_vocab(["good"]), vectors={"good": [1.0, 2.0]})
+        >>> layer(np.array([[2]])).numpy().tolist()
+        [[[1.0, 2.0]]]
+    """
+
+    def __init__(
+        self,
+        vocab: Vocab,
+        output_dim: int | None = None,
+        *,
+        vectors: Mapping[str, Any] | files.StrPath | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if isinstance(vocab, _Summary):
+            summary = vocab
+        else:
+            size = len(require_vocab(vocab))
+            summary = _Summary(size, _tokens_digest(vocab, size), *origin.Origin.of(vocab)[:3])
+        if vectors is not None:
+            ids, rows = pretrained_rows(vocab, vectors)
+            if output_dim not in (None, rows.shape[1]):
+                raise VocabError(
+                    f"output_dim is {output_dim}, but the vectors have {rows.shape[1]} numbers."
+                )
+            output_dim = rows.shape[1]
+        if output_dim is None:
+            raise VocabError("VocabEmbedding needs an output_dim, or vectors.")
+        super().__init__(summary.size, output_dim, **{**kwargs, "mask_zero": False})
+        self.supports_masking = True
+        self._summary = summary
+        if vectors is not None:
+            self._set_rows(ids, rows)
+
+    def _set_rows(self, ids: Any, rows: Any) -> None:
+        self.build()
+        table = ops.convert_to_numpy(self.embeddings)
+        table[ids] = rows
+        self.embeddings.assign(table)
+
+    def grow(self, vocab: Vocab) -> "VocabEmbedding":
+        """A new layer for an extended vocabulary, which starts with this layer's rows."""
+        size = self._summary.size
+        if _tokens_digest(require_vocab(vocab), size) != self._summary.tokens_sha256:
+            raise VocabError(
+                "That vocabulary does not begin with this layer's tokens. Use vocab.extend."
+            )
+        self.build()
+        grown = self.from_config({**self.get_config(), "vocab": vocab, "lora_rank": None})
+        grown._set_rows(slice(size), ops.convert_to_numpy(self.embeddings))
+        return grown
+
+    def __call__(self, inputs: Any, **kwargs: Any) -> Any:
+        source = origin.origin_of(inputs)
+        if source and source.fingerprint != self._summary.fingerprint:
+            raise VocabError(
+                f"Layer {self.name!r} was made for another vocabulary than these ids come from. "
+                "Give VocabLookup and VocabEmbedding the same one."
+            )
+        return super().__call__(inputs, **kwargs)
+
+    def call(self, inputs: Any, mask: Any = None) -> Any:
+        if isinstance(inputs, tf.RaggedTensor):
+            return inputs.with_flat_values(super().call(inputs.flat_values))
+        inputs = ops.cast(inputs, "int32")
+        mask = self.compute_mask(inputs, mask)
+        pad_id, empty_id = self._summary.pad_id, self._summary.empty_id
+        inputs = tf.where(mask, inputs, pad_id)  # a pad value need not be an id
+        if len(inputs.shape) == 2:
+            # Ids that came through tf.data have lost their origin, and MaskedPad could not fill them.
+            is_empty = ~tf.reduce_any(mask, axis=1, keepdims=True)
+            filled = is_empty & tf.equal(tf.range(tf.shape(inputs)[1]), 0)
+            inputs, mask = tf.where(filled, empty_id, inputs), mask | filled
+        return keras_internals.with_mask(super().call(inputs), mask)
+
+    def quantized_call(self, inputs: Any, mask: Any = None) -> Any:
+        return super().quantized_call(inputs)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        if isinstance(inputs, tf.RaggedTensor) or getattr(inputs, "ragged", False):
+            return None
+        return ops.not_equal(inputs, self._summary.pad_id) if mask is None else mask
+
+    def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
+        return super().compute_output_spec(inputs)
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        origin.save_fingerprint(store, self._summary.fingerprint)
+
+    def load_own_variables(self, store: Any) -> None:
+        origin.check_fingerprint(store, self._summary.fingerprint, self.name)
+        names = [name for name in list(store.keys()) if name != origin.STORED_FINGERPRINT]
+        super().load_own_variables({name: np.asarray(store[name]) for name in names})
+
+    def get_config(self) -> dict[str, Any]:
+        keras_internals.refuse_legacy_h5()
+        config = {**super().get_config(), "vocab": dataclasses.asdict(self._summary)}
+        del config["input_dim"], config["mask_zero"]
+        return config
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "VocabEmbedding":
+        vocab = config["vocab"]
+        return super().from_config(
+            {**config, "vocab": _Summary(**vocab) if isinstance(vocab, dict) else vocab}
+        )

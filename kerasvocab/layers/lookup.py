@@ -1,0 +1,167 @@
+"""Strings to ids, and back."""
+
+import itertools
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from kerasvocab import documents, keras_internals, texts
+from kerasvocab.errors import VocabError
+from kerasvocab.graph import arrays
+from kerasvocab.graph.decoder import Decoder
+from kerasvocab.layers.origin import Origin, check_fingerprint, save_fingerprint, with_origin
+from kerasvocab.rules import TextRules, rules_for
+from kerasvocab.vocab import Vocab, build_vocab, require_vocab
+
+
+@keras.saving.register_keras_serializable("kerasvocab")
+class VocabLookup(keras.Layer):
+    """Turns strings of shape (N,) or (N, 1) into ragged int32 ids, one row a text.
+
+    Args:
+        vocab: The vocabulary. Without one, call `adapt` before use.
+        start: Put the vocabulary's start token before each text.
+        end: Put its end token after each text.
+        invert: Turn ids, dense or ragged, into one string a row instead.
+        kind, size, min_count, rules: What `adapt` passes to `build_vocab`.
+
+    Example:
+        >>> lookup = VocabLookup(size=1000)
+        >>> lookup.adapt(["the film", "the plot"])
+        >>> lookup(["The plot", "film"]).to_list()
+        [[2, 4], [3]]
+    """
+
+    def __init__(
+        self,
+        vocab: Vocab | None = None,
+        *,
+        start: bool = False,
+        end: bool = False,
+        invert: bool = False,
+        kind: str | None = None,
+        size: int | None = None,
+        min_count: int = 1,
+        rules: TextRules | None = None,
+        **kwargs: Any,
+    ) -> None:
+        # Sequential takes its input's dtype from its first layer's.
+        super().__init__(**{**kwargs, "dtype": "int32" if invert else "string"})
+        self.supports_jit = False
+        self.supports_masking = invert
+        self.start, self.end, self.invert = bool(start), bool(end), bool(invert)
+        self._size, self._min_count = size, min_count
+        self._vocab: Vocab | None = None
+        self._is_traced = False
+        if vocab is not None:
+            if (kind, size, min_count, rules) != (None, None, 1, None):
+                raise VocabError(
+                    "kind, size, min_count and rules are for adapt. Leave them or vocab out."
+                )
+            self._use(require_vocab(vocab))
+        self._rules = rules_for(kind, rules) if vocab is None else vocab.rules
+        self.built = True
+
+    @property
+    def vocab(self) -> Vocab:
+        if self._vocab is None:
+            raise VocabError(
+                f"Layer {self.name!r} has no vocabulary yet. Pass one, or call adapt(texts)."
+            )
+        return self._vocab
+
+    def _use(self, vocab: Vocab) -> None:
+        if (self.start and vocab.start_id is None) or (self.end and vocab.end_id is None):
+            raise VocabError(
+                "This vocabulary has no start and end tokens. Use vocab.with_start_end()."
+            )
+        self._vocab = vocab
+        self._tables = Decoder(vocab._lexicon) if self.invert else vocab._encoder
+
+    def adapt(self, data: Any, batch_size: int | None = None, steps: int | None = None) -> None:
+        """Build the vocabulary from `data`, or from its first `steps` batches."""
+        if self._is_traced:
+            raise VocabError(
+                f"Layer {self.name!r} has run in a graph, which would keep the old ids. Adapt a new layer."
+            )
+        if steps is not None:
+            is_dataset = isinstance(data, tf.data.Dataset)
+            data = (
+                data.take(steps)
+                if is_dataset
+                else itertools.islice(data, steps * (batch_size or 32))
+            )
+        markers = 2 if self.start or self.end else 0
+        size = self._size and self._size - markers
+        vocab = build_vocab(data, size=size, min_count=self._min_count, rules=self._rules)
+        self._use(vocab.with_start_end() if markers else vocab)
+
+    def __call__(self, inputs: Any, **kwargs: Any) -> Any:
+        if not (tf.is_tensor(inputs) or keras.backend.is_keras_tensor(inputs)):
+            inputs = (
+                tf.ragged.constant(inputs, tf.int64) if self.invert else texts.as_tensor(inputs)
+            )
+        return super().__call__(inputs, **kwargs)
+
+    def call(self, inputs: Any, mask: Any = None) -> Any:
+        vocab = self.vocab
+        self._is_traced |= not tf.executing_eagerly()
+        if self.invert:
+            return self._tables(inputs if mask is None else tf.ragged.boolean_mask(inputs, mask))
+        with tf.device(arrays.HOST):
+            ids = self._tables(texts.as_column(inputs))
+            if self.start or self.end:
+                column = [ids.nrows(), 1]
+                before = [tf.fill(column, vocab.start_id)] if self.start else []
+                after = [tf.fill(column, vocab.end_id)] if self.end else []
+                ids = tf.concat([*before, ids, *after], axis=1)
+        return with_origin(ids.values if inputs.shape.rank == 0 else ids, self._origin())
+
+    def _origin(self) -> Origin | None:
+        if self._vocab is None:
+            return None
+        return Origin.of(self._vocab)._replace(has_start=self.start, has_end=self.end)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        return None
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return tuple(input_shape[:-1]) if self.invert else (input_shape[0], None)
+
+    def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
+        shape = self.compute_output_shape(inputs.shape)
+        if self.invert:
+            return keras.KerasTensor(shape, "string")
+        texts.check_column(tf.as_dtype(inputs.dtype), tf.TensorShape(inputs.shape))
+        return with_origin(keras.KerasTensor(shape, "int32", ragged=True), self._origin())
+
+    def save_own_variables(self, store: Any) -> None:
+        if self._vocab is not None:
+            save_fingerprint(store, self._vocab._fingerprint)
+
+    def load_own_variables(self, store: Any) -> None:
+        if self._vocab is not None or list(store.keys()):
+            check_fingerprint(store, self.vocab._fingerprint, self.name)
+
+    def get_config(self) -> dict[str, Any]:
+        keras_internals.refuse_legacy_h5()
+        return {
+            **super().get_config(),
+            "start": self.start,
+            "end": self.end,
+            "invert": self.invert,
+            "size": self._size,
+            "min_count": self._min_count,
+            "rules": documents.store_rules(self._rules),
+            # In the config and not in assets, so that from_config and clone_model keep it.
+            "vocab": self._vocab and self._vocab._to_json(),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "VocabLookup":
+        settings = {**config, "vocab": None, "rules": documents.restore_rules(config["rules"])}
+        layer = cls(**settings)
+        if config["vocab"] is not None:
+            layer._use(Vocab._from_json(config["vocab"], f"The vocabulary of layer {layer.name!r}"))
+        return layer

@@ -1,0 +1,44 @@
+"""Sequences of unequal length, in the forms in which users hold them."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab.errors import VocabError
+from kerasvocab.graph import arrays
+from kerasvocab.graph.arrays import Rows
+
+
+def as_ragged(sequences: Any) -> tf.RaggedTensor:
+    """One ragged tensor from a list of sequences: lists, arrays or tensors."""
+    if not all(tf.is_tensor(row) or np.ndim(row) for row in sequences):
+        raise VocabError("Expected a list of sequences, such as [[1, 2], [3]].")
+    if any(map(tf.is_tensor, sequences)):
+        like = next(row for row in sequences if tf.is_tensor(row))
+        rows = [tf.convert_to_tensor(row, like.dtype) for row in sequences]
+        lengths = tf.stack([tf.shape(row)[0] for row in rows])
+        values = tf.concat([row for row in rows if row.shape[0] != 0] or [like], 0)
+    else:
+        lengths = tf.constant([len(row) for row in sequences], tf.int32)
+        steps = [step for row in sequences for step in row]
+        values = tf.convert_to_tensor(steps) if steps else tf.zeros([0], tf.int32)
+    return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
+
+
+def as_rows(sequences: Any, mask: tf.Tensor | None = None) -> Rows:
+    """The real steps of a ragged batch, or of a dense one with an optional mask."""
+    if isinstance(sequences, tf.RaggedTensor):
+        values = sequences.values
+        if isinstance(values, tf.RaggedTensor):  # tf.ragged.constant makes vectors ragged too
+            values = values.to_tensor()
+        return Rows(values, tf.cast(sequences.row_splits, tf.int32))
+    shape = tf.shape(sequences)
+    values = tf.reshape(sequences, tf.concat([[shape[0] * shape[1]], shape[2:]], 0))
+    values = tf.ensure_shape(values, [None, *sequences.shape[2:]])
+    rows = Rows(values, tf.range(shape[0] + 1) * shape[1])
+    return rows if mask is None else arrays.keep(rows, tf.reshape(mask, [-1]))
+
+
+def swap_time_and_batch(values: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(values, [1, 0, *range(2, values.shape.rank)])
