@@ -1,0 +1,1 @@
+"""TextModel, and the pipelines that feed it."""

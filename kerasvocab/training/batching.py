@@ -1,0 +1,92 @@
+"""Batches of texts of about the same length, so that little of a batch is padding."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from kerasvocab import texts as text_inputs
+from kerasvocab.errors import VocabError, require_count
+from kerasvocab.training import feeding
+
+_BATCHES_PER_POOL = 100  # sorted together: more pads less, and fewer mixes the batches more
+
+
+def text_lengths(inputs: Any) -> tf.Tensor:
+    """Each example's bytes of text: a stand-in for its tokens that needs no vocabulary."""
+    strings = [part for part in keras.tree.flatten(inputs) if part.dtype == tf.string]
+    if not strings:
+        raise VocabError("There are no texts to group by: no input holds strings.")
+    lengths = [tf.strings.length(part) for part in strings]
+    return tf.add_n([tf.reduce_sum(part, list(range(1, part.shape.rank))) for part in lengths])
+
+
+def batch_by_length(
+    texts: Any,
+    labels: Any = None,
+    *,
+    sample_weight: Any = None,
+    batch_size: int = 32,
+    seed: int | None = None,
+) -> tf.data.Dataset:
+    """A dataset of raw texts and labels, grouped by length and shuffled anew for each epoch.
+
+    Every example appears once an epoch. Use it with `MaskedPad(max_len, pad_to="longest")`.
+
+    Args:
+        texts: The texts, or a dict of a model's inputs. Or an unbatched `tf.data.Dataset` of
+            examples, which is shuffled within a window of 400 batches.
+        labels: One label a text, or a dict of such columns.
+        sample_weight: One weight a text.
+        batch_size: The number of examples in a batch. One batch may have fewer.
+        seed: Makes the order repeatable.
+
+    Example:
+        >>> batches = batch_by_length(["a", "a long one", "b", "also long"], [0, 1, 0, 1], batch_size=2)
+        >>> sorted(labels.numpy().tolist() for _, labels in batches)
+        [[0, 0], [1, 1]]
+    """
+    pool_size = require_count("batch_size", batch_size) * _BATCHES_PER_POOL
+    seed = feeding.random_seed() if seed is None else seed
+    if isinstance(texts, tf.data.Dataset):
+        if labels is not None or sample_weight is not None:
+            raise VocabError("Put the labels and weights into the dataset, as (text, label) pairs.")
+        specs = [spec for spec in tf.nest.flatten(texts.element_spec) if spec.dtype == tf.string]
+        if any(spec.shape.rank and spec.shape[0] != 1 for spec in specs):
+            raise VocabError("The dataset is batched already. Call .unbatch() on it first.")
+        count = int(texts.cardinality())
+        pools = texts.shuffle(4 * pool_size, seed=seed).ragged_batch(pool_size)
+    else:
+        examples = _examples(texts, labels, sample_weight)
+        count = feeding.example_count(examples)
+        rows = tf.data.Dataset.range(count).shuffle(max(count, 1), seed=seed)
+        pools = rows.batch(pool_size).map(lambda batch: feeding.select(examples, batch))
+
+    def cut(*parts: Any) -> tf.data.Dataset:
+        pool = parts[0] if len(parts) == 1 else parts
+        order = tf.argsort(text_lengths(parts[0]), stable=True)
+        rows = tf.data.Dataset.from_tensor_slices(order).batch(batch_size)
+        return rows.map(lambda batch: feeding.select(pool, batch))
+
+    batches = pools.flat_map(cut).shuffle(2 * _BATCHES_PER_POOL, seed=seed)
+    if count < 0:
+        return batches
+    return batches.apply(tf.data.experimental.assert_cardinality(-(-count // batch_size)))
+
+
+def _examples(texts: Any, labels: Any, sample_weight: Any) -> Any:
+    if labels is None and sample_weight is not None:
+        raise VocabError("sample_weight needs labels.")
+    if isinstance(texts, dict):
+        inputs: Any = {name: _column(values) for name, values in texts.items()}
+    else:
+        inputs = tf.concat([tf.constant([], tf.string), *text_inputs.batches(texts)], 0)
+    targets = [feeding.target_tensors(part) for part in (labels, sample_weight) if part is not None]
+    return (inputs, *targets) if targets else inputs
+
+
+def _column(values: Any) -> tf.Tensor:
+    try:
+        return feeding.target_tensors(values)
+    except VocabError:  # not numbers
+        return text_inputs.as_tensor(values)

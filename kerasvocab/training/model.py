@@ -1,0 +1,261 @@
+"""A Keras model that takes strings as users hold them."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab import cudnn
+from kerasvocab.errors import VocabError
+from kerasvocab.keras_internals import CUDNN_LAYERS, layers_of, overriding
+from kerasvocab.training import feeding
+from kerasvocab.training.batching import text_lengths
+from kerasvocab.training.stages import Stages, is_encoded
+
+
+@keras.saving.register_keras_serializable("kerasvocab")
+class TextModel(keras.Model):
+    """A Functional model with string inputs, made from `(inputs, outputs)` or a list of layers.
+
+    `fit`, `evaluate` and `predict` tokenize in `tf.data`, on the host and ahead of the step. The
+    step sees numbers only, so it can run under XLA or a distribution strategy.
+
+    Example:
+        >>> import kerasvocab as kv
+        >>> vocab = kv.build_vocab(["good film", "bad film"])
+        >>> layers = [kv.VocabLookup(vocab), kv.MaskedPad(), kv.VocabEmbedding(vocab, 8)]
+        >>> TextModel([*layers, keras.layers.GRU(4)]).predict(["good film"], verbose=0).shape
+        (1, 4)
+    """
+
+    def __init__(
+        self, inputs: Any, outputs: Any = None, name: str | None = None, **kwargs: Any
+    ) -> None:
+        if outputs is None:
+            inputs, outputs = _chain(inputs)
+        super().__init__(inputs, outputs, name=name, **kwargs)
+        self._stages = Stages(self)
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        is_symbolic = any(map(keras.backend.is_keras_tensor, keras.tree.flatten(inputs)))
+        if not (is_symbolic or is_encoded(inputs)):
+            inputs = feeding.input_tensors(self, inputs)
+        return super().__call__(inputs, *args, **kwargs)
+
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        if not is_encoded(inputs):
+            return super().call(inputs, training=training, mask=mask)
+        with cudnn.without_cudnn(self) if self.jit_compile else contextlib.nullcontext():
+            return self._stages.finish(inputs)
+
+    def _assert_input_compatibility(self, inputs: Any) -> None:
+        if not is_encoded(inputs):
+            super()._assert_input_compatibility(inputs)
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        # Under a strategy, Keras averages the replicas' first batches, which masks do not allow.
+        if iterator is not None and self._distribute_strategy is not None:
+            _, _, batches = next(iter(iterator))
+            data_batch = self.distribute_strategy.experimental_local_results(next(batches))[0]
+        super()._maybe_symbolic_build(data_batch=data_batch)
+
+    @functools.wraps(keras.Model.compile)
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        # XLA cannot compile cuDNN's ops: "auto" keeps cuDNN, and True gives it up.
+        exempt = self._stages.host_layers
+        if kwargs.get("jit_compile") is True:
+            exempt += layers_of(self, CUDNN_LAYERS)
+        with overriding(exempt, "supports_jit", True):
+            super().compile(*args, **kwargs)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        # Keras skips this step for any model that overrides `compile`.
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.optimizer is not None:
+            self.optimizer.build(self.trainable_variables)
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: Any = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool = True,
+        class_weight: Mapping[int, float] | None = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: Any = 1,
+    ) -> keras.callbacks.History:
+        """As `keras.Model.fit`."""
+        if validation_split and validation_data is None:
+            training, validation_data = self._split(x, y, sample_weight, validation_split)
+            x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(training)
+        if validation_data is not None:
+            parts = keras.utils.unpack_x_y_sample_weight(validation_data)
+            validation_data = self._encoded(
+                self._batches(*parts, validation_batch_size or batch_size)
+            )
+        return super().fit(
+            self._encoded(self._batches(x, y, sample_weight, batch_size, shuffle), training=True),
+            epochs=epochs,
+            verbose=verbose,
+            callbacks=callbacks,
+            validation_data=validation_data,
+            shuffle=False,
+            class_weight=class_weight,
+            initial_epoch=initial_epoch,
+            steps_per_epoch=steps_per_epoch,
+            validation_steps=validation_steps,
+            validation_freq=validation_freq,
+        )
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """As `keras.Model.evaluate`."""
+        if not _yields_encoded(x):  # `fit` passes its validation data back
+            x = self._encoded(self._batches(x, y, sample_weight, batch_size))
+        return super().evaluate(x, None, None, verbose, None, *args, **kwargs)
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> Any:
+        """As `keras.Model.predict`. One string counts as a list of one."""
+        order = None
+        if feeding.is_stream(x):
+            batches = self._batches(x, None, None, batch_size).map(lambda *parts: parts[:1])
+        else:
+            inputs = feeding.input_tensors(self, x)
+            is_stateful = any(layer.stateful for layer in layers_of(self, keras.layers.RNN))
+            if self._stages.pads_to_longest and not (is_stateful or steps or callbacks):
+                order = np.argsort(text_lengths(inputs), kind="stable")
+            batches = feeding.batched((inputs,), batch_size, order=order)
+        batches = self._encoded(batches, exact_widths=self._stages.has_token_outputs)
+        outputs = super().predict(batches, verbose=verbose, steps=steps, callbacks=callbacks)
+        places = slice(None) if order is None else np.argsort(order)
+        return keras.tree.map_structure(lambda output: self._dense(output)[places], outputs)
+
+    def train_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        parts = self._encode(self._examples(x, y, sample_weight), training=True)
+        return super().train_on_batch(*keras.utils.unpack_x_y_sample_weight(parts), *args, **kwargs)
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        parts = self._encode(self._examples(x, y, sample_weight))
+        return super().test_on_batch(*keras.utils.unpack_x_y_sample_weight(parts), *args, **kwargs)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        (encoded,) = self._encode(self._examples(x), exact_widths=self._stages.has_token_outputs)
+        return super().predict_on_batch(encoded)
+
+    @functools.wraps(keras.Model.export)
+    def export(
+        self, filepath: Any, format: str = "tf_saved_model", *args: Any, **kwargs: Any
+    ) -> None:
+        with (cudnn.portable if format == "tf_saved_model" else cudnn.without_cudnn)(self):
+            super().export(filepath, format, *args, **kwargs)
+
+    def _examples(self, x: Any, y: Any = None, sample_weight: Any = None) -> tuple[Any, ...]:
+        if y is None and sample_weight is not None:
+            raise VocabError("sample_weight needs labels.")
+        given = [part for part in (y, sample_weight) if part is not None]
+        targets = [feeding.target_tensors(part, len(self.outputs)) for part in given]
+        return feeding.input_tensors(self, x), *targets
+
+    def _split(self, x: Any, y: Any, sample_weight: Any, share: float) -> tuple[Any, Any]:
+        """The last examples are held out, as in Keras."""
+        if feeding.is_stream(x):
+            raise VocabError("validation_split cannot divide a dataset. Pass validation_data.")
+        examples = self._examples(x, y, sample_weight)
+        count = feeding.example_count(examples)
+        cut = math.floor(count * (1.0 - share))
+        if not 0 < cut < count:
+            raise VocabError(f"validation_split={share} leaves one side of {count} examples empty.")
+        return feeding.select(examples, np.arange(cut)), feeding.select(
+            examples, np.arange(cut, count)
+        )
+
+    def _batches(
+        self, x: Any, y: Any, sample_weight: Any, batch_size: int | None, shuffle: bool = False
+    ) -> tf.data.Dataset:
+        if not feeding.is_stream(x):
+            return feeding.batched(self._examples(x, y, sample_weight), batch_size, shuffle=shuffle)
+        if y is not None or sample_weight is not None:
+            raise VocabError("A dataset must yield its own labels and weights, as (texts, labels).")
+
+        def convert(batch: Any) -> tuple[Any, ...]:
+            parts = batch if isinstance(batch, tuple) else (batch,)
+            holds_inputs_alone = len(self.inputs) > 1 and not keras.tree.is_nested(parts[0])
+            return self._examples(parts) if holds_inputs_alone else self._examples(*parts)
+
+        if not isinstance(x, tf.data.Dataset):
+            return feeding.dataset_from(x, convert)
+        if any(spec.shape.rank == 0 for spec in tf.nest.flatten(x.element_spec)):
+            x = x.ragged_batch(batch_size or 32)
+        return x.map(tf.autograph.experimental.do_not_convert(lambda *parts: convert(parts)))
+
+    def _encode(
+        self, examples: tuple[Any, ...], training: bool = False, exact_widths: bool = False
+    ) -> tuple[Any, ...]:
+        coarse = self.jit_compile and self._stages.ignores_padding and not exact_widths
+        return self._stages.encode(
+            examples[0], examples[1:], training=training, coarse_widths=coarse
+        )
+
+    def _encoded(self, batches: tf.data.Dataset, **options: bool) -> tf.data.Dataset:
+        encode = tf.autograph.experimental.do_not_convert(
+            lambda *parts: self._encode(parts, **options)
+        )
+        return batches.map(encode).prefetch(4)
+
+    def _dense(self, output: Any) -> Any:
+        """Batches of unequal width, padded to the widest."""
+        if not isinstance(output, tf.RaggedTensor):
+            return output
+        if self._stages.pads_before:
+            return tf.reverse(output, [1]).to_tensor().numpy()[:, ::-1]
+        return output.to_tensor().numpy()
+
+
+def _yields_encoded(data: Any) -> bool:
+    return isinstance(data, tf.data.Dataset) and is_encoded(
+        keras.utils.unpack_x_y_sample_weight(data.element_spec)[0]
+    )
+
+
+def _chain(layers: Any) -> tuple[Any, Any]:
+    if not isinstance(layers, list | tuple) or not layers:
+        raise VocabError("TextModel takes (inputs, outputs), or a list of layers.")
+    first, *rest = layers
+    if isinstance(first, keras.layers.InputLayer):
+        first = first.output
+    if not keras.backend.is_keras_tensor(first):
+        first, rest = keras.Input((), dtype="string", name="text"), list(layers)
+    return first, functools.reduce(lambda tensor, layer: layer(tensor), rest, first)

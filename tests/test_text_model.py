@@ -1,0 +1,272 @@
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from keras import layers
+from support import LABELS, TEXTS, assert_close, classifier, front, stock_model
+
+import kerasvocab as kv
+from kerasvocab import keras_internals
+
+HOLDERS = {
+    "list": list,
+    "tuple": tuple,
+    "unicode": np.array,
+    "column": lambda t: np.array(t)[:, None],
+    "bytes": lambda t: np.char.encode(t, "utf-8"),
+    "objects": lambda t: np.array(t, object)[:, None],
+    "pandas": lambda t: pd.Series([text or None for text in t], index=range(len(t), 0, -1)),
+    "tensor": tf.constant,
+}
+
+
+def compiled(model, **options):
+    model.compile(keras.optimizers.SGD(0.5), "binary_crossentropy", metrics=["accuracy"], **options)
+    return model
+
+
+def twin(model, make):
+    other = make()
+    other.set_weights(model.get_weights())
+    return other
+
+
+@pytest.fixture(scope="module")
+def pooled(vocab):
+    return compiled(classifier(vocab, layers.GlobalAveragePooling1D()))
+
+
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+def test_texts_as_users_hold_them(pooled, hold):
+    expected = stock_model(pooled.layers[1:])(tf.constant(TEXTS)).numpy()
+    assert_close(pooled(hold(TEXTS)), expected)
+    assert_close(pooled.predict(hold(TEXTS), batch_size=4, verbose=0), expected)
+    loss = keras.losses.binary_crossentropy(np.float32(LABELS), expected[:, 0])
+    assert_close(pooled.evaluate(hold(TEXTS), pd.Series(LABELS), verbose=0)[0], loss)
+    assert_close(pooled.fit(hold(TEXTS), LABELS, verbose=0).history["loss"][0], loss)
+
+
+class Batches(keras.utils.PyDataset):
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        return TEXTS[index * 4 :][:4], LABELS[index * 4 :][:4]
+
+
+def test_streams_and_single_batches(pooled):
+    expected, loss = pooled(TEXTS).numpy(), pooled.evaluate(TEXTS, LABELS, verbose=0)[0]
+    examples = tf.data.Dataset.from_tensor_slices((TEXTS, LABELS))
+    for make in (
+        lambda: examples,
+        lambda: examples.batch(4),
+        Batches,
+        lambda: (Batches()[n] for n in (0, 1)),
+    ):
+        assert_close(pooled.predict(make(), verbose=0), expected)
+        assert_close(pooled.evaluate(make(), verbose=0)[0], loss)
+    assert_close(pooled.predict(TEXTS[0], verbose=0), expected[:1])
+    assert_close(pooled.predict_on_batch(TEXTS), expected)
+    assert_close(pooled.test_on_batch(TEXTS, LABELS)[0], loss)
+    assert_close(pooled.train_on_batch(TEXTS, LABELS)[0], loss)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"validation_split": 0.34, "sample_weight": np.arange(6.0)},
+        {
+            "class_weight": {0: 1.0, 1: 3.0},
+            "validation_data": (tf.constant(TEXTS[:2]), np.array(LABELS[:2])),
+        },
+    ],
+)
+def test_fit_options_match_stock_keras(vocab, options):
+    model = compiled(classifier(vocab, layers.GlobalAveragePooling1D()))
+    stock = compiled(
+        twin(
+            model,
+            lambda: stock_model(classifier(vocab, layers.GlobalAveragePooling1D()).layers[1:]),
+        )
+    )
+    options = {**options, "batch_size": 2, "epochs": 2, "shuffle": False, "verbose": 0}
+    expected = stock.fit(tf.constant(TEXTS), np.array(LABELS), **options).history
+    history = model.fit(TEXTS, LABELS, **options).history
+    assert history.keys() == expected.keys()
+    for name in history:
+        assert_close(history[name], expected[name])
+
+
+def test_callbacks_summary_and_reload(vocab, tmp_path, capsys):
+    model = compiled(classifier(vocab), jit_compile=True)
+    model.fit(
+        TEXTS,
+        LABELS,
+        verbose=0,
+        callbacks=[keras.callbacks.ModelCheckpoint(tmp_path / "best.keras")],
+    )
+    model.summary()
+    assert "VocabLookup" in capsys.readouterr().out
+    reloaded = keras.models.load_model(tmp_path / "best.keras")
+    assert (type(reloaded), reloaded.jit_compile) == (kv.TextModel, True)
+    assert_close(
+        reloaded.evaluate(TEXTS, LABELS, verbose=0), model.evaluate(TEXTS, LABELS, verbose=0)
+    )
+
+
+def test_several_inputs_share_a_nested_encoder(vocab):
+    inputs = [keras.Input((), dtype="string", name=name) for name in ("title", "body")]
+    stars = keras.Input((1,), name="stars")
+    encoder = stock_model([*front(vocab), layers.GlobalAveragePooling1D()])
+    joined = layers.Concatenate()([*map(encoder, inputs), stars])
+    model = kv.TextModel([*inputs, stars], [layers.Dense(1)(joined), layers.Dense(2)(joined)])
+    model.compile(loss=["mse", "mse"], jit_compile=True)
+    assert model.jit_compile is True
+    columns = {"title": TEXTS, "body": TEXTS[::-1], "stars": list(range(6))}
+    model.fit(columns, [LABELS, np.ones((6, 2))], validation_split=0.3, verbose=0)
+    expected = keras.Model(model.inputs, model.outputs)(
+        [tf.constant(TEXTS), tf.constant(TEXTS[::-1]), tf.range(6.0)[:, None]]
+    )
+    dataset = tf.data.Dataset.from_tensor_slices(tuple(columns.values())).batch(4)
+    for x in (columns, pd.DataFrame(columns), list(columns.values()), dataset):
+        for actual, wanted in zip(model.predict(x, batch_size=4, verbose=0), expected, strict=True):
+            assert_close(actual, wanted)
+
+
+class Spy(keras.Layer):
+    """Fails unless XLA compiles it."""
+
+    def __init__(self):
+        super().__init__()
+        self.supports_masking = True
+
+    def compute_output_shape(self, shape):
+        return shape
+
+    def call(self, x):
+        assert tf.__internal__.get_enclosing_xla_context() is not None
+        return x
+
+
+def test_xla_compiles_the_numeric_part_with_few_shapes(vocab):
+    texts, labels = ["good bad " * length for length in range(1, 41)], [0, 1] * 20
+    plain = compiled(classifier(vocab))
+    with keras_internals.assuming_gpu():  # the GRU must give up cuDNN
+        fast = compiled(
+            twin(plain, lambda: classifier(vocab, Spy(), layers.GRU(4))), jit_compile=True
+        )
+        losses = fast.fit(texts, labels, batch_size=2, shuffle=False, verbose=0).history["loss"]
+    assert_close(
+        losses,
+        plain.fit(texts, labels, batch_size=2, shuffle=False, verbose=0).history["loss"],
+        1e-4,
+    )
+    assert_close(fast.predict(texts[:4], verbose=0), plain.predict(texts[:4], verbose=0), 1e-4)
+    batches = fast._encoded(fast._batches(texts, labels, None, 2))
+    assert {keras.tree.flatten(x)[0].shape[1] for x, _ in batches} == {16, 24, 32, 48, 64, 96}
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
+def test_xla_adds_no_padding_that_a_layer_would_see(vocab):
+    model = classifier(vocab, layers.Conv1D(2, 1), layers.GlobalAveragePooling1D())
+    assert_close(compiled(model, jit_compile=True).predict(TEXTS, verbose=0), model(TEXTS))
+
+
+def test_mirrored_strategy_matches_one_device(vocab):
+    def train(model):
+        options = {"batch_size": 4, "epochs": 2, "shuffle": False, "verbose": 0}
+        history = model.fit(
+            TEXTS * 2, LABELS * 2, validation_data=(TEXTS[:4], LABELS[:4]), **options
+        ).history
+        return (
+            history["loss"],
+            history["val_loss"],
+            model.predict(TEXTS[:5], batch_size=4, verbose=0),
+        )
+
+    single = compiled(classifier(vocab))
+    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+        mirrored = compiled(twin(single, lambda: classifier(vocab)))
+    assert mirrored.distribute_strategy.num_replicas_in_sync == 2
+    for actual, expected in zip(train(mirrored), train(single), strict=True):
+        assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("make", [kv.TextModel, stock_model])
+def test_left_padding_trains_where_keras_would_use_cudnn(vocab, make):
+    def build(padding):
+        return compiled(
+            make(
+                [
+                    *front(vocab, padding=padding),
+                    layers.Bidirectional(layers.GRU(3)),
+                    layers.Dense(1, "sigmoid"),
+                ]
+            )
+        )
+
+    right = build("post")
+    with keras_internals.assuming_gpu():
+        left = twin(right, lambda: build("pre"))
+        losses = left.fit(tf.constant(TEXTS), np.array(LABELS), epochs=2, verbose=0).history["loss"]
+    assert_close(
+        losses, right.fit(tf.constant(TEXTS), np.array(LABELS), epochs=2, verbose=0).history["loss"]
+    )
+
+
+def test_left_padding_with_forced_cudnn_is_refused(vocab):
+    with pytest.raises(kv.VocabError, match='padding="post"'):
+        classifier(vocab, layers.GRU(3, use_cudnn=True), padding="pre")
+
+
+@pytest.mark.parametrize(("padding", "jit"), [("post", True), ("pre", False)])
+def test_labels_for_each_token(vocab, padding, jit):
+    texts = [text for text in TEXTS if vocab.encode(text)]
+    tags = [[id % 2 for id in row] for row in vocab.encode(texts)]
+    model = kv.TextModel(
+        [*front(vocab, max_len=5, pad_to="longest", padding=padding), layers.Dense(2, "softmax")]
+    )
+    model.compile(loss="sparse_categorical_crossentropy", jit_compile=jit)
+    alone = [model([text]).numpy()[0] for text in texts]
+    expected = np.mean(
+        [
+            -np.log(step[tag])
+            for steps, row in zip(alone, tags, strict=True)
+            for step, tag in zip(steps, row, strict=False)
+        ]
+    )
+    assert_close(model.evaluate(texts, tags, verbose=0), expected)
+    dense = keras.utils.pad_sequences(tags, 5, padding=padding, truncating="post")
+    assert_close(model.evaluate(texts, dense, verbose=0), expected)
+    for row, steps in zip(model.predict(texts, batch_size=2, verbose=0), alone, strict=True):
+        assert_close(row[: len(steps)] if padding == "post" else row[-len(steps) :], steps)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="one label for each"):
+        model.evaluate(texts, tags[::-1], verbose=0)
+
+
+@pytest.mark.parametrize("from_dataset", [False, True])
+def test_batch_by_length_drops_nothing_and_pads_little(from_dataset):
+    lengths = np.random.default_rng(0).integers(1, 200, 1003)
+    texts, numbers = ["x" * length for length in lengths], np.arange(1003)
+    given = (
+        [tf.data.Dataset.from_tensor_slices((texts, numbers))] if from_dataset else [texts, numbers]
+    )
+    dataset = kv.batch_by_length(*given, batch_size=8)
+    first, second = ([(x.numpy(), y.numpy()) for x, y in dataset] for _ in range(2))
+    assert len(dataset) == len(first) == 126
+    assert sorted(np.concatenate([y for _, y in first])) == list(numbers)
+    assert all(list(map(len, x)) == list(lengths[y]) for x, y in first)
+    assert sum(len(y) * lengths[y].max() for _, y in first) < 1.05 * lengths.sum()
+    assert {tuple(y) for _, y in first} != {tuple(y) for _, y in second}
+    widths = [lengths[y].max() for _, y in first[:50]]
+    assert widths != sorted(widths)
+
+
+def test_mistakes_are_named(pooled):
+    with pytest.raises(kv.VocabError, match="one length"):
+        pooled.fit(TEXTS, LABELS[:3])
+    with pytest.raises(kv.VocabError, match="must be numbers"):
+        pooled.fit(TEXTS, ["pos"] * 6)
+    with pytest.raises(kv.VocabError, match="batched already"):
+        kv.batch_by_length(tf.data.Dataset.from_tensor_slices(TEXTS).batch(2))
