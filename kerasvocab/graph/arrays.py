@@ -147,6 +147,9 @@ def string_tensor(texts: list[bytes]) -> tf.Tensor:
 
 
 def hash_table(keys: Any, values: Any, default: Any) -> tf.lookup.StaticHashTable:
+    if not len(keys):  # a table cannot be empty, so it gets one entry that changes nothing
+        keys = tf.zeros([1], keys.dtype)
+        values = tf.constant([default], values.dtype)
     initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
     return tf.lookup.StaticHashTable(initializer, default)
 

@@ -1,0 +1,227 @@
+"""Hugging Face's tokenizer files: byte-level BPE and BERT's WordPiece."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from kerasvocab import files
+from kerasvocab.errors import VocabError
+from kerasvocab.interop import containers, word_index
+from kerasvocab.lexicon import CONTINUATION, END, PAD, START, UNK, Lexicon, Verbatim
+from kerasvocab.rules import TextRules
+from kerasvocab.vocab import Vocab
+
+_KNOWN_SPECIALS = (
+    *("<s>", "<pad>", "</s>", "<unk>", "<mask>", "<|endoftext|>"),
+    *("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"),
+)
+_OUR_SPECIALS = (PAD, UNK, START, END)
+BYTE_LEVEL = {
+    "type": "ByteLevel",
+    "add_prefix_space": False,
+    "trim_offsets": True,
+    "use_regex": True,
+}
+BERT_NORMALIZER = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True}
+
+
+def is_tokenizer_json(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and isinstance(value.get("model"), dict)
+        and "vocab" in value["model"]
+    )
+
+
+def _unsupported(what: str) -> VocabError:
+    return VocabError(f"This tokenizer uses {what:.200}, which kerasvocab does not implement.")
+
+
+def read_classic_files(path: Path) -> dict[str, Any]:
+    """vocab.txt, or vocab.json with merges.txt beside it, in the form of a tokenizer.json."""
+    settings = _json_beside(path, "tokenizer_config.json")
+    if path.suffix.lower() == ".txt":
+        lines = files.read_text(path).removesuffix("\n").split("\n")
+        ids = {line.rstrip(): id for id, line in enumerate(lines)}
+        unknown = next((token for token in ("[UNK]", UNK) if token in ids), None)
+        if unknown is None:
+            raise VocabError(f"{path} is not a BERT vocab.txt: it has no line [UNK].")
+        is_uncased = not any(
+            token != token.lower() for token in ids if token.isascii() and token.isalpha()
+        )
+        normalizer = {
+            **BERT_NORMALIZER,
+            "handle_chinese_chars": settings.get("tokenize_chinese_chars", True),
+            "strip_accents": settings.get("strip_accents"),
+            "lowercase": settings.get("do_lower_case", is_uncased),
+        }
+        model = {"type": "WordPiece", "vocab": ids, "unk_token": unknown}
+        spec = {"normalizer": normalizer, "pre_tokenizer": {"type": "BertPreTokenizer"}}
+    else:
+        ids = _json_beside(path, path.name)
+        lines = files.read_text(path.with_name("merges.txt")).replace("\r\n", "\n").split("\n")
+        merges = [line for line in lines if line and not line.startswith("#version")]
+        if any(token.endswith("</w>") for token in list(ids)[256:600]):
+            raise _unsupported("end_of_word_suffix </w>")
+        model = {"type": "BPE", "vocab": ids, "merges": merges}
+        spec = {
+            "pre_tokenizer": {
+                **BYTE_LEVEL,
+                "add_prefix_space": settings.get("add_prefix_space", False),
+            }
+        }
+    # RoBERTa has GPT-2's special token as an ordinary one.
+    names = [t for t in _KNOWN_SPECIALS if t in ids and (t != "<|endoftext|>" or "<s>" not in ids)]
+    added = [{"content": t, "id": ids[t], "special": True, "lstrip": t == "<mask>"} for t in names]
+    if _json_beside(path, "added_tokens.json"):
+        raise _unsupported("added_tokens.json without a tokenizer.json")
+    return {**spec, "model": model, "added_tokens": added}
+
+
+def _json_beside(path: Path, name: str) -> dict[str, Any]:
+    other = path.with_name(name)
+    value = containers.parse_json(files.read_bytes(other), other) if other.exists() else {}
+    if not isinstance(value, dict):
+        raise VocabError(f"{other} must hold a JSON object.")
+    return value
+
+
+def to_vocab(spec: Mapping[str, Any], parse_special_tokens: bool) -> Vocab:
+    try:
+        return Vocab(_lexicon(spec, parse_special_tokens))
+    except VocabError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise VocabError(f"This tokenizer's files are damaged: {error!r:.200}") from None
+
+
+def _lexicon(spec: Mapping[str, Any], parse_special_tokens: bool) -> Lexicon:
+    model = spec["model"]
+    kind = model.get("type") or (
+        "BPE" if "merges" in model and "max_input_chars_per_word" not in model else "WordPiece"
+    )
+    if kind not in ("BPE", "WordPiece"):
+        raise _unsupported(f"the model {kind}")
+    neutral: dict[str, Any] = {
+        "continuing_subword_prefix": CONTINUATION if kind == "WordPiece" else ""
+    }
+    neutral.update(dropout=0, end_of_word_suffix="", byte_fallback=False, ignore_merges=False)
+    for option, value in neutral.items():
+        if model.get(option) not in (None, value):
+            raise _unsupported(f"{option}={model[option]!r}")
+    rules = _rules(spec, kind)
+
+    added = spec.get("added_tokens") or []
+    ids = {**model["vocab"], **{token["content"]: token["id"] for token in added}}
+    tokens, aliases = word_index.lay_out(ids)
+    if aliases:
+        raise VocabError(f"Two tokens have the id {aliases[0][1]}.")
+    pairs = [
+        merge.split(" ") if isinstance(merge, str) else merge for merge in model.get("merges", [])
+    ]
+    merges = tuple((ids[left], ids[right]) for left, right in pairs) if kind == "BPE" else ()
+    names = [token["content"] for token in added if token.get("special")]
+    specials = {name: ids[name] for name in (*names, *_OUR_SPECIALS) if name in ids}
+    roles: dict[str, Any] = {
+        "unk_id": None,
+        **word_index.special_ids(specials),
+        **_markers(spec.get("post_processor"), ids),
+    }
+    if kind == "WordPiece":
+        roles["unk_id"] = ids[model["unk_token"]]
+    if "<|endoftext|>" in specials:  # GPT-2's only special token has every role
+        roles = {
+            **dict.fromkeys(("pad_id", "start_id", "end_id"), specials["<|endoftext|>"]),
+            **roles,
+        }
+    if spec.get("padding"):
+        roles["pad_id"] = spec["padding"]["pad_id"]
+    reserved = {token["id"] for token in added if token["content"] not in model["vocab"]}
+    reserved |= {id for name, id in specials.items() if len(name) > 1 and not name.isalnum()}
+    if "pad_id" not in roles:
+        roles["pad_id"] = len(tokens)
+        reserved.add(len(tokens))
+        tokens.append(PAD)
+    return Lexicon(
+        rules=rules,
+        tokens=tuple(tokens),
+        reserved_ids=tuple(sorted(reserved)),
+        merges=merges,
+        max_word_chars=int(model.get("max_input_chars_per_word", 100)),
+        verbatim=tuple(
+            _verbatim(t, spec) for t in added if parse_special_tokens or not t.get("special")
+        ),
+        **roles,
+    )
+
+
+def _verbatim(token: Mapping[str, Any], spec: Mapping[str, Any]) -> Verbatim:
+    if token.get("single_word") or (token.get("normalized") and spec.get("normalizer")):
+        raise _unsupported(
+            f"an added token with single_word or normalized set ({token['content']!r})"
+        )
+    return Verbatim(token["id"], bool(token.get("lstrip")), bool(token.get("rstrip")))
+
+
+def _steps(component: Any, key: str) -> list[Any]:
+    if not component:
+        return []
+    return (
+        [s for inner in component[key] for s in _steps(inner, key)]
+        if component["type"] == "Sequence"
+        else [component]
+    )
+
+
+def _rules(spec: Mapping[str, Any], kind: str) -> TextRules:
+    splitters, steps = (
+        _steps(spec.get("pre_tokenizer"), "pretokenizers"),
+        _steps(spec.get("normalizer"), "normalizers"),
+    )
+    names = [splitter["type"] for splitter in splitters]
+    if names != ["ByteLevel" if kind == "BPE" else "BertPreTokenizer"]:
+        raise _unsupported(f"{kind} with the pre-tokenizer {' + '.join(names) or 'none'}")
+    if not splitters[0].get("use_regex", True):
+        raise _unsupported("ByteLevel with use_regex=false")
+    form = steps.pop(0)["type"] if steps and steps[0]["type"] in ("NFC", "NFKC") else None
+    names = [step["type"] for step in steps]
+    if names not in ([[], ["Lowercase"]] if kind == "BPE" else [["BertNormalizer"]]):
+        raise _unsupported(f"{kind} with the normalizer {' + '.join(names) or 'none'}")
+    if kind == "BPE":
+        prefix_space = splitters[0].get("add_prefix_space", True)
+        return TextRules(
+            split="gpt2", normalize=form, lowercase=bool(steps), prefix_space=prefix_space
+        )
+    for option in ("clean_text", "handle_chinese_chars"):
+        if not steps[0][option]:
+            raise _unsupported(f"BertNormalizer with {option}=false")
+    lowercase, strips = steps[0]["lowercase"], steps[0].get("strip_accents")
+    return TextRules(
+        split="bert",
+        normalize=form,
+        lowercase=lowercase,
+        strip_accents=lowercase if strips is None else strips,
+    )
+
+
+def _markers(processor: Any, ids: Mapping[str, int]) -> dict[str, int]:
+    """The start and end tokens that the post-processor puts around a text."""
+    found = {}
+    for step in _steps(processor, "processors"):
+        if step["type"] in ("BertProcessing", "RobertaProcessing"):
+            found.update(start_id=step["cls"][1], end_id=step["sep"][1])
+        elif step["type"] == "TemplateProcessing":
+            parts = [part.get("SpecialToken", {}).get("id") for part in step["single"]]
+            before, after = parts[: parts.index(None)], parts[parts.index(None) + 1 :]
+            if len(before) > 1 or len(after) > 1:
+                raise _unsupported("a template with several special tokens on one side")
+            found.update(
+                {
+                    field: ids[side[0]]
+                    for field, side in [("start_id", before), ("end_id", after)]
+                    if side
+                }
+            )
+        elif step["type"] != "ByteLevel":
+            raise _unsupported(f"the post-processor {step['type']}")
+    return found
