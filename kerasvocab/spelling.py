@@ -19,6 +19,13 @@ def from_bytes(data: bytes) -> str:
         return data.decode("utf-8", "replace")
 
 
+def all_from_bytes(words: list[bytes]) -> list[str]:
+    try:
+        return list(map(bytes.decode, words))
+    except UnicodeDecodeError:
+        return list(map(from_bytes, words))
+
+
 def to_byte_alphabet(data: bytes) -> str:
     """Spell any bytes in GPT-2's 256 printable characters, where a space is "Ġ"."""
     return data.decode("latin-1").translate(_STAND_INS)
@@ -29,3 +36,8 @@ def from_byte_alphabet(token: str) -> bytes:
         return token.translate(_BYTES).encode("latin-1")
     except UnicodeEncodeError:
         raise VocabError(f"The token {token!r} is not in the byte-level BPE alphabet.") from None
+
+
+def visible(text: str) -> str:
+    """Text that is safe to show: controls and direction marks are spelled as escapes."""
+    return "".join(c if c.isprintable() or c in "\u200c\u200d" else ascii(c)[1:-1] for c in text)

@@ -10,7 +10,7 @@ from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
 from kerasvocab.graph.encoder import MAX_BATCH_BYTES
 
-BATCH_BYTES = 1 << 19
+BATCH_BYTES = 1 << 21
 
 
 def text_bytes(text: Any) -> bytes:

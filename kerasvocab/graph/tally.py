@@ -47,11 +47,12 @@ def _distinct(texts: tf.Tensor, rules: TextRules) -> Distinct:
 
 @functools.lru_cache(maxsize=32)
 def distinct_pieces(rules: TextRules) -> Callable[[tf.Tensor], Distinct]:
-    def find(texts: tf.Tensor) -> Distinct:
-        with tf.device(arrays.HOST):
-            return _distinct(texts, rules)
+    return arrays.subgraph(lambda texts: _distinct(texts, rules))
 
-    return tf.function(find, input_signature=[arrays.TEXTS], autograph=False)
+
+@functools.lru_cache(maxsize=32)
+def _splitter(rules: TextRules) -> Callable[[tf.Tensor], Rows]:
+    return arrays.subgraph(lambda texts: split.words(texts, rules))
 
 
 def words_of(spelled: tf.Tensor, is_word: tf.Tensor, rules: TextRules) -> Rows:
@@ -63,7 +64,7 @@ def words_of(spelled: tf.Tensor, is_word: tf.Tensor, rules: TextRules) -> Rows:
             unsplit = take(spelled, at)
             portions = np.cumsum(tf.strings.length(unsplit), dtype=np.int64) // _SPLIT_AT_ONCE_BYTES
             sizes = np.unique(portions, return_counts=True)[1]
-            parts = [split.words(part, rules) for part in tf.split(unsplit, sizes)]
+            parts = [_splitter(rules)(part) for part in tf.split(unsplit, sizes)]
             lengths = tf.concat([arrays.lengths_of(part.splits) for part in parts], 0)
             words = Rows(tf.concat([part.values for part in parts], 0), arrays.splits_of(lengths))
             rows = arrays.splice(rows, at, words)

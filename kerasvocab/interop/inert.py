@@ -48,7 +48,8 @@ def set_items(target: Any, keys: list[Any], values: list[Any]) -> None:
         return
     if not isinstance(target, dict):
         raise VocabError("it sets items on something that is no dict")
-    if not set(map(type, keys)) <= {str}:
+    kinds = set(map(type, keys))
+    if not (kinds <= {str} or (kinds == {int} and 0 <= min(keys) <= max(keys) < 1 << 60)):
         # Hashing a nested tuple can take for ever, and chosen numbers can all collide.
         keys = [key if _is_cheap_key(key) else Inert("key") for key in keys]
     target.update(zip(keys, values, strict=True))

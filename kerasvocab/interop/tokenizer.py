@@ -3,8 +3,9 @@
 import collections
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +20,26 @@ from kerasvocab.vocab import Vocab
 Batch = tuple[
     list[Any], np.ndarray, np.ndarray
 ]  # distinct words, every word as an index, row splits
+
+
+Result = TypeVar("Result")
+
+
+def _numbering() -> dict[Any, int]:
+    """Gives each new key the next number."""
+    return collections.defaultdict(itertools.count().__next__)
+
+
+def _count(batch: Batch) -> tuple[list[Any], np.ndarray, int]:
+    """The words, how often and in how many texts each occurs, and the number of texts."""
+    words, indexes, splits = batch
+    pairs = np.sort(np.repeat(np.arange(len(splits) - 1) << 32, np.diff(splits)) | indexes)
+    once_a_text = pairs[np.diff(pairs, prepend=-1) > 0] & 0xFFFFFFFF
+    return (
+        words,
+        np.stack([np.bincount(n, minlength=len(words)) for n in (indexes, once_a_text)]),
+        len(splits) - 1,
+    )
 
 
 class Tokenizer:
@@ -84,52 +105,50 @@ class Tokenizer:
         """The vocabulary as it stands, for the layers."""
         return keras_tokenizer.to_vocab(vars(self))
 
-    def _batches(self, texts: Iterable[Any], action: str) -> Iterator[Batch]:
+    def _map(
+        self, work: Callable[[Batch], Result], texts: Iterable[Any], action: str
+    ) -> Iterator[Result]:
         if isinstance(texts, str) and self.char_level:
             texts = list(texts)
         if isinstance(texts, str | bytes) or hasattr(texts, "columns"):
             raise VocabError("Pass a list or a column of texts, not one string or a whole table.")
         rules = keras_tokenizer.rules_of(self.filters, self.lower, self.split, self.char_level)
+
+        def split_and_work(batch: Any) -> Result:
+            words, indexes, splits = indexed_words(batch, rules)
+            return work((spelling.all_from_bytes(words), indexes, splits))
+
         for is_split, group in itertools.groupby(texts, lambda text: isinstance(text, list)):
             if is_split:
                 while rows := list(itertools.islice(group, 10_000)):
-                    yield self._index_token_lists(rows)
+                    yield work(self._index_token_lists(rows))
             else:
-                for words, indexes, splits in map_batches(
-                    lambda batch: indexed_words(batch, rules), group, action
-                ):
-                    yield list(map(spelling.from_bytes, words)), indexes, splits
+                yield from map_batches(split_and_work, group, action)
 
     def _index_token_lists(self, rows: list[list[Any]]) -> Batch:
-        numbers: dict[Any, int] = {}
+        numbers = _numbering()
         words = (word.lower() if self.lower else word for row in rows for word in row)
-        indexes = np.fromiter((numbers.setdefault(word, len(numbers)) for word in words), np.int64)
+        indexes = np.fromiter(map(numbers.__getitem__, words), np.int64)
         return list(numbers), indexes, np.cumsum([0, *map(len, rows)])
 
     def fit_on_texts(self, texts: Iterable[Any]) -> None:
-        numbers: dict[Any, int] = {}
-        counts, docs, text_count = np.zeros(0, np.int64), np.zeros(0, np.int64), 0
-        for words, indexes, splits in self._batches(texts, "Counting"):
-            at = np.fromiter((numbers.setdefault(word, len(numbers)) for word in words), np.int64)
-            if len(numbers) > len(counts):
-                counts, docs = (np.pad(totals, (0, len(numbers))) for totals in (counts, docs))
-            rows = np.repeat(np.arange(len(splits) - 1), np.diff(splits))
-            pairs = np.sort(rows << 32 | indexes)
-            once_a_text = pairs[np.diff(pairs, prepend=-1) > 0] & 0xFFFFFFFF
-            counts[at] += np.bincount(indexes, minlength=len(words))
-            docs[at] += np.bincount(once_a_text, minlength=len(words))
-            text_count += len(splits) - 1
+        numbers, totals, text_count = _numbering(), np.zeros((2, 0), np.int64), 0
+        for words, batch_totals, batch_size in self._map(_count, texts, "Counting"):
+            at = np.fromiter(map(numbers.__getitem__, words), np.int64)
+            if len(numbers) > totals.shape[1]:
+                totals = np.pad(totals, [(0, 0), (0, len(numbers))])
+            totals[:, at] += batch_totals
+            text_count += batch_size
         self.document_count += text_count
-        for totals, added in [(self.word_counts, counts), (self.word_docs, docs)]:
-            for word, count in zip(numbers, added.tolist(), strict=False):
-                totals[word] = totals.get(word, 0) + count
+        for counts, added in zip((self.word_counts, self.word_docs), totals.tolist(), strict=True):
+            earlier = map(counts.get, numbers, itertools.repeat(0))
+            counts.update(zip(numbers, list(map(operator.add, earlier, added)), strict=True))
         ranked = sorted(self.word_counts, key=self.word_counts.__getitem__, reverse=True)
         listed = ranked if self.oov_token is None else [self.oov_token, *ranked]
-        self.word_index = {word: id for id, word in enumerate(listed, start=1)}
-        self.index_word = {id: word for word, id in self.word_index.items()}
-        self.index_docs.update(
-            (self.word_index[word], count) for word, count in self.word_docs.items()
-        )
+        self.word_index = dict(zip(listed, itertools.count(1)))
+        self.index_word = dict(zip(self.word_index.values(), self.word_index, strict=True))
+        ids = map(self.word_index.__getitem__, self.word_docs)
+        self.index_docs.update(zip(ids, self.word_docs.values(), strict=True))
 
     def fit_on_sequences(self, sequences: Sequence[Sequence[int]]) -> None:
         self.document_count += len(sequences)
@@ -139,12 +158,18 @@ class Tokenizer:
     def texts_to_sequences_generator(self, texts: Iterable[Any]) -> Iterator[list[int]]:
         # Words are looked up in `word_index` itself, because scripts edit it after fitting.
         unknown = self.word_index.get(self.oov_token, -1)
-        for words, indexes, splits in self._batches(texts, "Encoding"):
-            ids = np.fromiter((self.word_index.get(word, unknown) for word in words), np.int64)
-            ids = (np.where(ids < self.num_words, ids, unknown) if self.num_words else ids)[indexes]
-            kept = np.flatnonzero(ids >= 0)
-            ids, bounds = ids[kept], np.searchsorted(kept, splits).tolist()
-            yield from (ids[start:end].tolist() for start, end in itertools.pairwise(bounds))
+
+        def encode(batch: Batch) -> list[list[int]]:
+            words, indexes, splits = batch
+            ids = np.fromiter(map(self.word_index.get, words, itertools.repeat(unknown)), np.int64)
+            ids = np.where(ids < self.num_words, ids, unknown) if self.num_words else ids
+            if unknown < 0:
+                kept = np.flatnonzero(ids[indexes] >= 0)
+                indexes, splits = indexes[kept], np.searchsorted(kept, splits)
+            flat = ids.astype(object)[indexes].tolist()  # one Python int for each distinct word
+            return [flat[start:end] for start, end in itertools.pairwise(splits.tolist())]
+
+        return itertools.chain.from_iterable(self._map(encode, texts, "Encoding"))
 
     def texts_to_sequences(self, texts: Iterable[Any]) -> list[list[int]]:
         return list(self.texts_to_sequences_generator(texts))

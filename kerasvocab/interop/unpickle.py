@@ -12,6 +12,8 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from kerasvocab.errors import VocabError
 from kerasvocab.interop import inert
 from kerasvocab.interop.inert import Inert
@@ -27,8 +29,11 @@ _SIZE_BYTES = {
     "old string": {b"U": 1, b"T": 4},
     "integer": {b"\x8a": 1, b"\x8b": 4},
 }
-_KEY, _NUMBER = rb"(?:V([^\n]*)\np(\d+)|g(\d+))\n", rb"(?:[IL]([1-9]\d{0,17}|0)L?)\n"
-_TEXT_ITEM = re.compile(_KEY + _NUMBER + rb"s|" + _NUMBER + rb"g(\d+)\ns")
+# Protocol 0 writes a word index as runs of one of these items, which are read a run at a time.
+_NUMBER, _MEMO = rb"[IL](?:[1-9]\d{0,17}|0)L?\n", rb"\d{1,12}\n"
+_NEW_WORDS = re.compile(rb"(?:V[^\n]*\np" + _MEMO + _NUMBER + rb"s)++")
+_KNOWN_WORDS = re.compile(rb"(?:g" + _MEMO + _NUMBER + rb"s)++")
+_BY_NUMBER = re.compile(rb"(?:" + _NUMBER + rb"(?:g" + _MEMO + rb"|" + _NUMBER + rb")s)++")
 
 
 class CutOff(VocabError):
@@ -46,6 +51,12 @@ _DECODERS: dict[str, Callable[[bytes], Any]] = {
     "old string": _old_string,
     "integer": lambda data: int.from_bytes(data, "little", signed=True),
 }
+
+
+def _numbers_in(items: bytes) -> list[int]:
+    return np.fromstring(
+        items.translate(bytes.maketrans(b"ILgps", b"     ")), np.int64, sep=" "
+    ).tolist()
 
 
 def load_all(data: bytes) -> Any:
@@ -133,24 +144,29 @@ class _Reader:
         self.set_items(items)
 
     def set_text_items(self) -> None:
-        """One item, and then at a stroke any run of word-and-number items as protocol 0 writes them."""
+        """One item, and then any run of items that follows it."""
         self.set_items(self.pop(2))
-        target, memo, position = self.stack[-1], self.memo, self.stream.tell()
-        if not isinstance(target, dict):
-            return
-        for match in iter(_TEXT_ITEM.scanner(self.data, position).match, None):  # type: ignore[attr-defined]
-            word, slot, known, number, index, indexed = match.groups()
-            if slot:
-                memo[int(slot[:12])] = key = word.decode("raw-unicode-escape")
-                target[key] = int(number)
-            elif index:
-                target[int(index)] = memo[int(indexed)]
-            elif type(key := memo[int(known)]) is str:
-                target[key] = int(number)
-            else:
-                break
-            position = match.end()
-        self.stream.seek(position)
+        target, memo, start = self.stack[-1], self.memo, self.stream.tell()
+        if run := _NEW_WORDS.match(self.data, start):
+            lines = (b"s" + run[0]).split(b"\n")
+            words = [line[2:].decode("raw-unicode-escape") for line in lines[:-1:3]]
+            memo.update(zip(_numbers_in(b"".join(lines[1::3])), words, strict=True))
+            inert.set_items(target, words, _numbers_in(b"".join(lines[2::3])))
+        elif run := _KNOWN_WORDS.match(self.data, start):
+            numbers = _numbers_in(run[0])
+            inert.set_items(target, list(map(memo.__getitem__, numbers[::2])), numbers[1::2])
+        elif run := _BY_NUMBER.match(self.data, start):
+            numbers = _numbers_in(run[0])
+            kinds = run[0].translate(None, b"0123456789IL")
+            values = numbers[1::2]
+            if b"g" in kinds:
+                is_known = (b"g" in item for item in kinds.split(b"s"))
+                values = [
+                    memo[n] if known else n for n, known in zip(values, is_known, strict=False)
+                ]
+            inert.set_items(target, numbers[::2], values)
+        if run:
+            self.stream.seek(run.end())
 
     def call(self, function: Any, arguments: Any, *_: Any) -> None:
         self.rebuilt += sum(len(a) for a in arguments[:2] if isinstance(a, list | str | bytes)) + 1
