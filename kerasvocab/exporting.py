@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,8 @@ def write_checked(model: keras.Model, path: Path) -> None:
         live, again = (_by_name(serve(*batch.values())) for _ in range(2))
 
     archive = keras.export.ExportArchive()
-    archive.track(model)
+    for part in _parts_to_track(model):
+        archive.track(part)
     with cudnn.portable(model), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*does not support masking")
         archive.add_endpoint("serve", serve, list(specs.values()))
@@ -87,6 +89,19 @@ def write_checked(model: keras.Model, path: Path) -> None:
             for name in names
         ):
             raise VocabError(_padding_message(caught))
+
+
+def _parts_to_track(model: keras.Model) -> Iterator[Any]:
+    """Whatever may hold a table. Tracking a subclassed model itself would trace it on floats."""
+    for layer in keras_internals.layers_of(model, keras.Layer):
+        if keras_internals.layers_of(layer, keras.Model):
+            yield from (
+                value
+                for value in vars(layer).values()
+                if isinstance(value, tf.Module | tf.saved_model.experimental.TrackableResource)
+            )
+        elif layer.built:
+            yield layer
 
 
 def sample_texts(vocab: Vocab, count: int, longest: int = 40) -> list[str]:

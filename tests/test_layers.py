@@ -98,6 +98,10 @@ def test_stock_models_train_where_keras_sees_a_gpu(vocab, make, monkeypatch, tmp
     assert np.isfinite(model.fit(strings, np.ones((6, 3)), verbose=0).history["loss"]).all()
     kv.export(model, tmp_path / "served")
     assert_close(served(tmp_path / "served", strings), model(strings))
+    model.export(
+        tmp_path / "stock", verbose=False, input_signature=[tf.TensorSpec([None], tf.string)]
+    )
+    assert_close(served(tmp_path / "stock", strings), model(strings))
 
 
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])

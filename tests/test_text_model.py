@@ -1,10 +1,16 @@
+import contextlib
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
 import keras
+import multi_worker
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
 from keras import layers
-from support import LABELS, TEXTS, assert_close, classifier, front, stock_model
+from support import LABELS, TEXTS, assert_close, classifier, front, run_python, stock_model
 
 import kerasvocab as kv
 from kerasvocab import keras_internals
@@ -270,3 +276,17 @@ def test_mistakes_are_named(pooled):
         pooled.fit(TEXTS, ["pos"] * 6)
     with pytest.raises(kv.VocabError, match="batched already"):
         kv.batch_by_length(tf.data.Dataset.from_tensor_slices(TEXTS).batch(2))
+
+
+def test_two_worker_processes_match_one_device(vocab):
+    with socket.socket() as first, socket.socket() as second:
+        for listener in (first, second):
+            listener.bind(("127.0.0.1", 0))
+        ports = [listener.getsockname()[1] for listener in (first, second)]
+    with ThreadPoolExecutor(2) as pool:
+        printed = pool.map(
+            lambda number: run_python(multi_worker.__file__, number, *ports, timeout=150), (0, 1)
+        )
+        expected = multi_worker.train(vocab, contextlib.nullcontext())
+        for weights in printed:
+            assert_close(json.loads(weights), expected)

@@ -64,6 +64,13 @@ class TextModel(keras.Model):
             data_batch = self.distribute_strategy.experimental_local_results(next(batches))[0]
         super()._maybe_symbolic_build(data_batch=data_batch)
 
+    def compute_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        logs = super().compute_metrics(*args, **kwargs)
+        if not isinstance(self.distribute_strategy, tf.distribute.MultiWorkerMirroredStrategy):
+            return logs
+        # Across workers, Keras averages each log along a first axis, which a scalar lacks.
+        return keras.tree.map_structure(lambda value: value[None], logs)
+
     @functools.wraps(keras.Model.compile)
     def compile(self, *args: Any, **kwargs: Any) -> None:
         # XLA cannot compile cuDNN's ops: "auto" keeps cuDNN, and True gives it up.
