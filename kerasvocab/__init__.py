@@ -1,14 +1,39 @@
 """A frequency-built vocabulary inside your Keras model."""
 
+from kerasvocab.corpus.reader import read_texts
 from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError
 from kerasvocab.exporting import export
+from kerasvocab.interop.importing import import_vocab
+from kerasvocab.interop.tokenizer import Tokenizer
 from kerasvocab.layers.embedding import VocabEmbedding
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.packed_rnn import PackedRNN
 from kerasvocab.layers.pad import MaskedPad
 from kerasvocab.packing import pack, unpack
+from kerasvocab.reporting.report import Report
 from kerasvocab.rules import TextRules
 from kerasvocab.training.batching import batch_by_length
 from kerasvocab.training.model import TextModel
 from kerasvocab.vocab import Vocab, build_vocab
+
+__all__ = [
+    "Counts",
+    "MaskedPad",
+    "PackedRNN",
+    "Report",
+    "TextModel",
+    "TextRules",
+    "Tokenizer",
+    "Vocab",
+    "VocabEmbedding",
+    "VocabError",
+    "VocabLookup",
+    "batch_by_length",
+    "build_vocab",
+    "export",
+    "import_vocab",
+    "pack",
+    "read_texts",
+    "unpack",
+]

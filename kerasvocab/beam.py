@@ -1,0 +1,159 @@
+"""Building a vocabulary on Apache Beam. Needs the `beam` extra."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+
+from kerasvocab import files, spelling
+from kerasvocab.corpus.reader import Reader, sources_of
+from kerasvocab.counts import Counts
+from kerasvocab.errors import VocabError, require_count
+from kerasvocab.rules import TextRules, rules_for
+from kerasvocab.vocab import Vocab, build_vocab
+from kerasvocab.vocab_file import Frequencies
+
+_BATCH_CHARACTERS = 8 << 20
+
+
+class _CountBundle(beam.DoFn):
+    """Counts many texts at a time, so that one pair a word leaves for each batch."""
+
+    def __init__(self, rules: TextRules) -> None:
+        self._rules = rules
+
+    def start_bundle(self) -> None:
+        self._texts: list[Any] = []
+        self._size = 0
+
+    def process(self, text: Any) -> Iterator[tuple[bytes, int]]:
+        self._texts.append(text)
+        self._size += 1 + (len(text) if isinstance(text, str | bytes) else 0)
+        if self._size >= _BATCH_CHARACTERS:
+            yield from self._count()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from map(beam.window.GlobalWindows.windowed_value, self._count())
+
+    def _count(self) -> list[tuple[bytes, int]]:
+        counts = Counts(self._texts, rules=self._rules)
+        self.start_bundle()
+        # As bytes, because Beam's coder for strings rejects lone surrogates.
+        return [(spelling.to_bytes(word), count) for word, count in counts.items()]
+
+
+class BuildVocab(beam.PTransform):
+    """From a PCollection of texts to one `Vocab`, the same that `build_vocab` gives.
+
+    For words and characters with a `size`, only that many words and a histogram of the other
+    counts reach one worker. Subword training needs every distinct word there.
+    """
+
+    def __init__(
+        self,
+        *,
+        kind: str | None = None,
+        size: int | None = None,
+        min_count: int = 1,
+        rules: TextRules | None = None,
+    ) -> None:
+        super().__init__()
+        self._rules = rules_for(kind, rules)
+        self._size = None if size is None else require_count("size", size, minimum=2)
+        self._min_count = require_count("min_count", min_count)
+
+    def expand(self, texts: Any) -> Any:
+        rules, size, min_count = self._rules, self._size, self._min_count
+        counts = (
+            texts
+            | "Count" >> beam.ParDo(_CountBundle(rules)).with_output_types(tuple[bytes, int])
+            | "Sum" >> beam.CombinePerKey(sum)
+        )
+        histogram = counts | beam.Values() | "Histogram" >> beam.combiners.Count.PerElement()
+        ranked = counts | "Rank" >> beam.MapTuple(lambda word, count: (-count, word))
+        keeps_whole_words = rules.kind in ("word", "char")
+        if keeps_whole_words:
+            ranked |= "Rare" >> beam.Filter(lambda pair: -pair[0] >= min_count)
+        gather = (
+            beam.combiners.Top.Smallest(size)
+            if keeps_whole_words and size
+            else beam.combiners.ToList()
+        )
+        return (
+            ranked
+            | "Gather" >> gather
+            | "Build" >> beam.Map(_build, beam.pvalue.AsDict(histogram), rules, size, min_count)
+        )
+
+
+def _build(
+    ranked: list[tuple[int, bytes]],
+    histogram: dict[int, int],
+    rules: TextRules,
+    size: int | None,
+    min_count: int,
+) -> Vocab:
+    counts = Counts._of({spelling.from_bytes(word): -negated for negated, word in ranked}, rules)
+    vocab = build_vocab(counts, size=size, min_count=min_count)
+    if rules.kind not in ("word", "char"):
+        return vocab
+    kept = vocab._frequencies.counts
+    left_out = Counter(dict(histogram.items())) - Counter(kept)
+    return Vocab(vocab._lexicon, Frequencies(kept, tuple(sorted(left_out.items(), reverse=True))))
+
+
+def build_from_files(
+    paths: Sequence[str],
+    output: str,
+    reader: Reader,
+    build: BuildVocab,
+    pipeline_arguments: Sequence[str],
+) -> None:
+    """Run a pipeline that reads each file on one worker, and saves the vocabulary."""
+    if "-" in paths:
+        raise VocabError("Beam cannot read standard input. Give it files.")
+    sources = [source for path in paths for name in _matching(path) for source in sources_of(name)]
+    options = PipelineOptions(list(pipeline_arguments))
+    standard = options.view_as(StandardOptions)
+    standard.runner = standard.runner or "FnApiRunner"  # Beam's own default downloads a program
+    with beam.Pipeline(options=options) as pipeline:
+        texts = (
+            pipeline
+            | beam.Create(sources)
+            | "Read"
+            >> beam.FlatMapTuple(
+                lambda path, whole: map(spelling.to_bytes, reader.read(path, whole, _open))
+            )
+        )
+        texts | build | "Save" >> beam.Map(_save, output)
+
+
+def _matching(path: str) -> list[str]:
+    if "://" not in path:
+        return [path]
+    found = [file.path for file in FileSystems.match([path])[0].metadata_list]
+    if not found:
+        raise VocabError(f"No file matches {path}.")
+    return found
+
+
+def _open(path: str) -> Any:
+    stream = FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+    return stream if hasattr(stream, "peek") else io.BufferedReader(stream)
+
+
+def _save(vocab: Vocab, path: str) -> None:
+    data = vocab._to_json().encode("ascii")
+    if "://" not in path:
+        files.write_bytes(path, data)
+        return
+    with FileSystems.create(
+        f"{path}.partial", compression_type=CompressionTypes.UNCOMPRESSED
+    ) as file:
+        file.write(data)
+    FileSystems.rename([f"{path}.partial"], [path])

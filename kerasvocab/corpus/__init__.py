@@ -1,0 +1,1 @@
+"""Reading texts from the files that users hold."""

@@ -1,0 +1,44 @@
+"""Markup that ends up in the vocabulary."""
+
+import re
+from typing import Any
+
+from kerasvocab.counts import Counts
+from kerasvocab.rules import TextRules
+
+MARKUP = {
+    "HTML tags": r"</?[a-zA-Z][^<>]*>",
+    "HTML entities": r"&#?[a-zA-Z0-9]+;",
+    "links": r"https?://\S+|www\.\S+",
+    "escaped line breaks": r"\\[nrt]",
+}
+_MIN_SHARE_OF_TEXTS = 0.01
+
+
+def find_residue(
+    samples: list[str], ranked: list[tuple[str, int]], rules: TextRules
+) -> list[dict[str, Any]]:
+    """For each kind of markup that the samples often hold, the commonest word that it leaves."""
+    ranks = {word: rank for rank, (word, _) in enumerate(ranked[:5000], start=1)}
+    found = []
+    for name, pattern in MARKUP.items():
+        matches = [re.findall(pattern, text) for text in samples]
+        share = sum(map(bool, matches)) / max(len(samples), 1)
+        if share < _MIN_SHARE_OF_TEXTS:
+            continue
+        left = Counts([match for text in matches for match in text], rules=rules).most_common(20)
+        # Under subword rules the signs are words too, but the letters say more.
+        word = next((word for word, _ in left if word in ranks and re.search("[a-z]", word)), None)
+        if word is not None:
+            count = ranked[ranks[word] - 1][1]
+            found.append(
+                {
+                    "markup": name,
+                    "token": word,
+                    "rank": ranks[word],
+                    "count": count,
+                    "share_of_texts": share,
+                    "pattern": pattern,
+                }
+            )
+    return found
