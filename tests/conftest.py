@@ -1,6 +1,8 @@
 import gzip
+import io
 import json
 import os
+import sys
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -13,6 +15,7 @@ from imdb_data import load_imdb  # noqa: E402
 from support import CORPUS, SHARED  # noqa: E402
 
 import kerasvocab as kv  # noqa: E402
+from kerasvocab_cli.__main__ import main  # noqa: E402
 
 # Two devices for MirroredStrategy. This has to come before TensorFlow's first op.
 tf.config.set_logical_device_configuration(
@@ -53,3 +56,22 @@ def udhr():
         pytest.skip("needs data/udhr.jsonl.gz in a folder named shared beside the checkout")
     with gzip.open(path, "rt", encoding="utf-8") as lines:
         return [json.loads(line)["text"] for line in lines]
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run the command in this process, and return what it prints, or its error."""
+
+    def run(*arguments, stdin="", fails=False):
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", dict(os.environ))
+            patch.setattr(
+                sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin.encode())))
+            )
+            capsys.readouterr()
+            status = main(list(map(str, arguments)))
+        printed = capsys.readouterr()
+        assert status == int(fails), printed.err
+        return printed.err if fails else printed.out
+
+    return run

@@ -1,0 +1,176 @@
+"""Put a vocabulary in front of an old model, export both, and compare with the old pipeline."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras.src.legacy.preprocessing import text as legacy
+
+from kerasvocab import exporting, files, texts
+from kerasvocab.errors import VocabError
+from kerasvocab.interop import importing, keras_tokenizer
+from kerasvocab.layers.lookup import VocabLookup
+from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.vocab import Vocab
+
+TOLERANCE = 1e-4
+_BATCH = 64
+
+
+class Comparison(NamedTuple):
+    text_count: int
+    largest_difference: float
+
+
+def input_length(model: Any) -> int | None:
+    inputs = getattr(model, "inputs", None)
+    if not inputs:
+        return None
+    if len(inputs) > 1 or len(inputs[0].shape) != 2 or inputs[0].dtype in ("string", tf.string):
+        raise VocabError("The model must take one input: padded ids, of shape (batch, length).")
+    return inputs[0].shape[1]
+
+
+def _call(model: Any, ids: Any) -> Any:
+    dtype = model.inputs[0].dtype if getattr(model, "inputs", None) else tf.int32
+    return model(tf.identity(tf.cast(ids, dtype)), training=False)
+
+
+def check_id_range(vocab: Vocab, model: Any, max_len: int) -> None:
+    """On a CPU, an id beyond an Embedding raises. A GPU would give zeros and no error."""
+    try:
+        _call(model, np.full((1, max_len), len(vocab) - 1))
+    except tf.errors.InvalidArgumentError as error:
+        rows = re.search(r"is not in \[0, (\d+)\)", error.message)
+        if rows is None:
+            raise VocabError(
+                f"The model does not run on {max_len} ids: {error.message[:300]}"
+            ) from None
+        raise VocabError(
+            f"The tokenizer gives ids up to {len(vocab) - 1}, but the model's Embedding has {rows[1]} rows. "
+            f"That fails on a CPU and passes silently on a GPU. Pass --num-words {rows[1]} to treat the "
+            "rarer words as unknown, or check that the two files belong together."
+        ) from None
+
+
+class _OldModel(keras.Layer):
+    """Hands the old model the bare array that it used to get, without our mask."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(name="old_model")
+        self.supports_masking = True
+        self.keras_3_model = model if isinstance(model, keras.Model) else None
+        self._run = lambda ids: _call(model, ids)  # Keras 3 cannot track a Keras 2 model
+        self.built = True
+
+    def call(self, ids: tf.Tensor) -> Any:
+        return self._run(ids)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        return None
+
+
+class _Pipeline(keras.Model):
+    def __init__(self, vocab: Vocab, pad: MaskedPad, model: Any) -> None:
+        super().__init__(name="pipeline")
+        self.lookup, self.pad, self.old_model = VocabLookup(vocab), pad, _OldModel(model)
+        self.built = True
+
+    def call(self, text: tf.Tensor) -> Any:
+        return self.old_model(self.pad(self.lookup(text)))
+
+
+def old_sequences(source: importing.Found, vocab: Vocab, batch: list[str]) -> list[list[int]]:
+    """The ids from Python's `re` and Keras's own Tokenizer, where the source is one."""
+    rules = vocab.rules
+    if source.kind != "tokenizer":
+        return vocab.encode(batch)
+    tokenizer = legacy.Tokenizer()
+    vars(tokenizer).update(keras_tokenizer.completed(source.content))
+
+    def clean(text: str) -> str:
+        text = unicodedata.normalize(rules.normalize, text) if rules.normalize else text
+        if rules.strip_accents:
+            text = "".join(
+                c for c in unicodedata.normalize("NFD", text) if unicodedata.category(c) != "Mn"
+            )
+        return text.lower() if rules.lowercase else text
+
+    stop_words = set(map(clean, rules.stop_words))
+
+    def prepare(text: str) -> Any:
+        text = text if rules.substitute_first or not rules.substitutions else clean(text)
+        for pattern, replacement in rules.substitutions:
+            text = re.sub(pattern, replacement, text)
+        text = clean(text)
+        if not stop_words:
+            return text
+        words = legacy.text_to_word_sequence(text, tokenizer.filters, False, tokenizer.split)
+        return [word for word in words if word not in stop_words]
+
+    return tokenizer.texts_to_sequences(map(prepare, batch))
+
+
+def export(
+    source: importing.Found,
+    vocab: Vocab,
+    model: Any,
+    path: files.StrPath,
+    *,
+    max_len: int,
+    padding: str,
+    truncating: str,
+    samples: Iterable[str] | None = None,
+) -> Comparison:
+    """Write the SavedModel, unless it disagrees with the old pipeline on `samples`."""
+    exporting.check_destination(path)
+    check_id_range(vocab, model, max_len)
+    pad_id = vocab.pad_id if source.kind == "hugging face" else 0
+    pad = MaskedPad(
+        max_len, padding=padding, truncating=truncating, pad_value=pad_id, fill_empty=False
+    )
+    pipeline = _Pipeline(vocab, pad, model)
+    if samples is None:
+        generated = exporting.sample_texts(vocab, 100, longest=2 * max_len)
+        samples = [*generated, *(f"{text.title()}, zzqqzz!" for text in generated)]
+    samples = list(samples)
+    if not samples:
+        raise VocabError("The samples file holds no texts.")
+    largest = 0.0
+    with files.replacing(path) as scratch:
+        exporting.write_checked(pipeline, scratch)
+        loaded = tf.saved_model.load(str(scratch))
+        for start in range(0, len(samples), _BATCH):
+            batch = samples[start : start + _BATCH]
+            rows, strings = old_sequences(source, vocab, batch), texts.as_tensor(batch)
+            old_ids = keras.utils.pad_sequences(
+                rows, max_len, padding=padding, truncating=truncating, value=pad_id
+            )
+            for text, old, new in zip(
+                batch, old_ids, pad(pipeline.lookup(strings)).numpy(), strict=True
+            ):
+                if not np.array_equal(old, new):
+                    raise VocabError(
+                        f"Nothing was written: the old tokenizer gives other ids for {text[:80]!r}."
+                    )
+            for old, new in zip(
+                tf.nest.flatten(_call(model, old_ids)),
+                tf.nest.flatten(loaded.serve(strings)),
+                strict=True,
+            ):
+                largest = max(largest, _largest_difference(np.float64(old), np.float64(new)))
+        if largest > TOLERANCE:
+            raise VocabError(
+                f"Nothing was written: the export differs from the old model by {largest:.1e}."
+            )
+    return Comparison(len(samples), largest)
+
+
+def _largest_difference(old: Any, new: Any) -> float:
+    """An old model may give NaN for an empty text. The export then has to as well."""
+    differences = np.where(np.isnan(old) & np.isnan(new), 0, np.abs(old - new))
+    return float(np.nan_to_num(differences, nan=np.inf).max(initial=0))

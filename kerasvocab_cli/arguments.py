@@ -1,0 +1,178 @@
+"""The command line's arguments. Nothing here loads TensorFlow."""
+
+import argparse
+from collections.abc import Sequence
+from importlib import metadata
+from typing import NoReturn
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _column(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading files").add_argument
+    add(
+        "--column",
+        type=_column,
+        metavar="NAME_OR_NUMBER",
+        help="the column of texts; the first is 1",
+    )
+    add("--encoding", default="utf-8", help="default: utf-8")
+    add(
+        "--format",
+        choices=["text", "csv", "tsv", "jsonl", "parquet"],
+        help="default: by the suffix",
+    )
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="default: judged from the first rows",
+    )
+    add(
+        "--delimiter",
+        type=lambda text: text.replace("\\t", "\t"),
+        help="default: , ; | or tab, whichever fits",
+    )
+    add(
+        "--no-quotes", dest="quotes", action="store_false", help="quotation marks are ordinary text"
+    )
+
+
+def _add_rules(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("text rules").add_argument
+    add(
+        "--split",
+        choices=["words", "spaces", "keras", "characters"],
+        help="keras: all of the legacy Tokenizer's rules",
+    )
+    add("--normalize", choices=["NFKC", "NFC", "none"], help="the Unicode normal form")
+    add("--lowercase", action=argparse.BooleanOptionalAction)
+    add("--strip-accents", action=argparse.BooleanOptionalAction)
+    add(
+        "--substitute",
+        nargs=2,
+        action="append",
+        metavar=("PATTERN", "REPLACEMENT"),
+        help="as re.sub, on the lowercased text; repeatable",
+    )
+    add(
+        "--substitute-first",
+        action="store_true",
+        default=None,
+        help="substitute in the raw text instead",
+    )
+    add("--stop-words", metavar="FILE", help="a list of words to drop")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="kerasvocab", description="Build, inspect and migrate vocabularies for Keras."
+    )
+    parser.add_argument(
+        "--version", action="version", version=f"%(prog)s {metadata.version('kerasvocab')}"
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False
+        )
+
+    corpus_help = (
+        "text, CSV, TSV, JSON Lines or Parquet; a folder of .txt files; or - for standard input"
+    )
+    build = command("build", "build a vocabulary from corpus files")
+    build.add_argument("files", nargs="+", metavar="FILE", help=corpus_help)
+    build.add_argument("-o", "--output", required=True, metavar="VOCAB")
+    build.add_argument("--kind", choices=["word", "char", "bpe", "wordpiece"], help="default: word")
+    build.add_argument("--size", type=_positive, help="the number of ids, special tokens included")
+    build.add_argument("--min-count", type=_positive, default=1, help="leave out what is rarer")
+    build.add_argument(
+        "--beam", action="store_true", help="count on Apache Beam, which gets all further options"
+    )
+
+    report = command("report", "measure a corpus, to choose a size and a max_len")
+    report.add_argument("files", nargs="+", metavar="FILE", help=corpus_help)
+    report.add_argument("-o", "--output", metavar="PAGE", help="the HTML page to write")
+    report.add_argument("--vocab", help="also find the words that this vocabulary does not know")
+
+    encode = command("encode", "print each text's ids, a line each")
+    decode = command("decode", "print the text of each line of ids")
+    inspect = command("inspect", "describe a vocabulary")
+    for reader in (encode, decode, inspect):
+        reader.add_argument("vocab", metavar="VOCAB")
+    encode.add_argument(
+        "texts", nargs="*", metavar="TEXT", help="default: the lines of standard input"
+    )
+    encode.add_argument("--tokens", action="store_true", help="print the tokens, as JSON")
+    decode.add_argument("ids", nargs="*", metavar="ID", help="default: the lines of standard input")
+    inspect.add_argument("--top", type=_positive, default=20, help="how many tokens to list")
+
+    migrate = command("migrate", "convert another tool's tokenizer, and its model too")
+    migrate.add_argument("tokenizer", metavar="TOKENIZER")
+    migrate.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        help="the vocabulary file, or with --model the SavedModel folder",
+    )
+    migrate.add_argument("--key", help="which tokenizer to take, where the file holds several")
+    migrate.add_argument(
+        "--num-words", type=_positive, help="treat ids from this one up as unknown"
+    )
+    migrate.add_argument(
+        "--parse-special-tokens",
+        action="store_true",
+        help="let text spell a Hugging Face special token",
+    )
+    migrate.add_argument("--model", help="a .keras or .h5 file, or a Keras 2 SavedModel")
+    migrate.add_argument("--max-len", type=_positive, help="default: the model's input length")
+    for side in ("--padding", "--truncating"):
+        migrate.add_argument(
+            side, choices=["pre", "post"], help="default: pre, as in pad_sequences"
+        )
+    migrate.add_argument("--samples", metavar="FILE", help="texts on which to compare old and new")
+    migrate.add_argument(
+        "--allow-code",
+        action="store_true",
+        help="open a model that holds code, such as a Lambda layer",
+    )
+
+    predict = command("predict", "score texts with an export, a JSON line each")
+    predict.add_argument("export", metavar="SAVED_MODEL")
+    predict.add_argument(
+        "texts", nargs="*", metavar="TEXT", help="default: the lines of standard input"
+    )
+
+    for printer in (report, decode, inspect):
+        printer.add_argument("--json", action="store_true", help="print JSON")
+    for reader in (build, report, migrate, encode, predict):
+        _add_reading(reader)
+    for splitter in (build, report, migrate):
+        _add_rules(splitter)
+    return parser
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    options, rest = parser.parse_known_args(argv)
+    takes_more = next((name for name in ("texts", "ids", "files") if name in options), None)
+    if getattr(options, "beam", False):
+        options.pipeline_arguments = rest
+    elif takes_more and not any(word.startswith("-") for word in rest):  # given after an option
+        setattr(options, takes_more, getattr(options, takes_more) + rest)
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)!r}")
+    return options
