@@ -1,0 +1,66 @@
+"""GPT-2 and BERT encoding on 5,000 IMDB reviews. Runs in the peers' environment."""
+
+import json
+from pathlib import Path
+
+import keras_hub
+import tensorflow_text
+import tiktoken
+import tokenizers
+from huggingface_hub import hf_hub_download
+from imdb_data import load_imdb
+from timing import in_batches, in_graph, over, race
+
+import kerasvocab as kv
+from kerasvocab import spelling
+
+GPT2, BERT = "openai-community/gpt2", "google-bert/bert-base-uncased"
+GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+
+def compare(model: str, texts: list[str], in_graph_peers: dict, other_peers: dict) -> None:
+    path = hf_hub_download(model, "tokenizer.json")
+    vocab, library = kv.import_vocab(path), tokenizers.Tokenizer.from_file(path).compile()
+    expected = [list(row.ids) for row in library.encode_batch(texts, add_special_tokens=False)]
+    agreeing = sum(
+        ours == theirs for ours, theirs in zip(vocab.encode(texts), expected, strict=True)
+    )
+    graphs = {"kerasvocab": kv.VocabLookup(vocab), **in_graph_peers}
+    others = {
+        f"tokenizers {tokenizers.__version__}": lambda batch: library.encode_batch(
+            batch, add_special_tokens=False
+        ),
+        **other_peers,
+    }
+    race(
+        f"{model}, batches of 256 ({agreeing:,} of {len(texts):,} rows equal those of tokenizers)",
+        {name: in_graph(layer, texts, 256) for name, layer in graphs.items()}
+        | {
+            f"{name}, outside the graph": over(encode, in_batches(texts, 256))
+            for name, encode in others.items()
+        },
+    )
+
+
+if __name__ == "__main__":
+    reviews = load_imdb()[0][::5]
+    ids_file, merges_file = (hf_hub_download(GPT2, name) for name in ("vocab.json", "merges.txt"))
+    ids = json.loads(Path(ids_file).read_bytes())
+    ranks = {spelling.from_byte_alphabet(token): id for token, id in ids.items() if id < 50256}
+    compare(
+        GPT2,
+        reviews,
+        {
+            "keras-hub BytePairTokenizer, cache warm": keras_hub.tokenizers.BytePairTokenizer(
+                ids, merges_file, _allow_python_workflow=False
+            ).tokenize
+        },
+        {
+            "tiktoken": tiktoken.Encoding(
+                "gpt2", pat_str=GPT2_PATTERN, mergeable_ranks=ranks, special_tokens={}
+            ).encode_ordinary_batch
+        },
+    )
+    tokens = Path(hf_hub_download(BERT, "vocab.txt")).read_text("utf-8").split("\n")[:-1]
+    fast = tensorflow_text.FastBertTokenizer(tokens, lower_case_nfd_strip_accents=True)
+    compare(BERT, reviews, {"tensorflow-text FastBertTokenizer": fast.tokenize}, {})
