@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-ROWS, WORDS = 1_600_000, 385_000
+ROWS, WORDS = 1_600_000, 350_000
 PATTERN = r"@\S+|https?:\S+|[^A-Za-z0-9]+"
 PEER = """
 import pickle, re, sys

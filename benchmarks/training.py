@@ -39,19 +39,29 @@ def whole_models(texts: np.ndarray, labels: np.ndarray) -> None:
     }
     for model, _ in runs.values():
         model.compile("adam", "binary_crossentropy")
-    epochs = {
-        name: lambda m=model, d=data: m.fit(d, verbose=0) for name, (model, data) in runs.items()
-    }
-    race("A GRU epoch on 20,000 raw reviews, after the first", epochs, 2)
     held_out = tf.constant(texts[:5000])
     predictions = {
         name: lambda m=model: m.predict(held_out, BATCH, verbose=0)
         for name, (model, _) in runs.items()
     }
-    for name, predict in predictions.items():
-        print(
-            f"  {name}: {np.mean((predict()[:, 0] > 0.5) == labels[:5000]):.1%} right after three epochs"
-        )
+    after_each_epoch = {name: [] for name in runs}
+
+    def epoch(name: str) -> None:
+        model, batches = runs[name]
+        model.fit(batches, shuffle=False, verbose=0)
+        after_each_epoch[name].append(model.get_weights())
+
+    race(
+        "A GRU epoch on 20,000 raw reviews, after the first",
+        {name: lambda n=name: epoch(n) for name in runs},
+        2,
+    )
+    for name, (model, _) in runs.items():
+        accuracies = []
+        for weights in after_each_epoch[name]:
+            model.set_weights(weights)
+            accuracies.append(f"{np.mean((predictions[name]()[:, 0] > 0.5) == labels[:5000]):.1%}")
+        print(f"  {name}, held-out accuracy after each epoch:", *accuracies)
     race("predict on 5,000 raw reviews", predictions, 5)
 
 

@@ -16,8 +16,10 @@ FORMAT = "kerasvocab counts"
 Result = TypeVar("Result")
 
 
-def spell_word(word: bytes, rules: TextRules) -> str:
-    return spelling.to_byte_alphabet(word) if rules.kind == "bpe" else spelling.from_bytes(word)
+def spell_words(words: list[bytes], rules: TextRules) -> list[str]:
+    if rules.kind == "bpe":
+        return list(map(spelling.to_byte_alphabet, words))
+    return spelling.all_from_bytes(words)
 
 
 def map_batches(work: Callable[[Any], Result], corpus: Any, action: str) -> Iterator[Result]:
@@ -57,7 +59,8 @@ class Counts(Mapping[str, int]):
         tally = Tally(rules)
         for counted in map_batches(tally.count, texts, "Counting"):
             tally.add(counted)
-        self._counts = {spell_word(word, rules): count for word, count in tally.totals().items()}
+        words, totals = tally.totals()
+        self._counts = dict(zip(spell_words(words, rules), totals, strict=True))
 
     @classmethod
     def _of(cls, counts: dict[str, int], rules: TextRules) -> "Counts":

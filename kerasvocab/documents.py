@@ -26,7 +26,9 @@ def dumps(format_name: str, content: dict[str, Any]) -> str:
     fields = []
     for key, value in {**header, **content}.items():
         if isinstance(value, list) and value:
-            fields.append(f'"{key}": [\n' + ",\n".join(map(json.dumps, value)) + "\n]")
+            # JSON escapes tabs in strings, so a tab can stand for each comma until it is placed.
+            rows = json.dumps(value, separators=("\t", ":"))[1:-1].replace("]\t[", "],\n[")
+            fields.append(f'"{key}": [\n' + rows.replace("\t", ", ") + "\n]")
         else:
             fields.append(f'"{key}": {json.dumps(value)}')
     return "{\n" + ",\n".join(fields) + "\n}\n"

@@ -1,6 +1,7 @@
 """Parse the arguments, load TensorFlow quietly, and turn a user's mistake into one line."""
 
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -57,9 +58,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run() -> None:
+    gc.set_threshold(100_000)  # each pass of the collector walks all of TensorFlow's objects
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(main())
+    status = main()
+    gc.freeze()  # and so would the last one, at exit
+    sys.exit(status)
 
 
 if __name__ == "__main__":

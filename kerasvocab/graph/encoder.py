@@ -23,7 +23,7 @@ from kerasvocab.lexicon import Lexicon
 
 MAX_BATCH_BYTES = 250_000_000  # byte offsets into the ids, four bytes each, must fit in 32 bits
 SMALL_BATCH_BYTES = 16_000  # below this, the number of ops counts for more than their work
-_BRANCHES = 4  # string ops use one thread each, but branches of a graph run side by side
+_BRANCHES = 8  # string ops use one thread each, but branches of a graph run side by side
 _DROP, _UNSETTLED = -1, -2
 
 
@@ -69,7 +69,12 @@ class Encoder(tf.Module):
             self._subwords = BytePairs(lexicon) if rules.kind == "bpe" else WordPiece(lexicon)
         if pieces.can_cut(rules):
             missing = self._unknown if rules.kind == "word" else _UNSETTLED
-            self._by_piece = arrays.string_table(self._whole_pieces(words), missing)
+            whole = self._whole_pieces(words)
+            self._by_piece = arrays.string_table(whole, missing)
+            keys = {pieces.key_of(w): id for w, id in whole.items() if len(w) <= pieces.KEY_BYTES}
+            self._by_key = arrays.hash_table(
+                np.int64(list(keys)), np.int32(list(keys.values())), missing
+            )
 
     def _whole_pieces(self, words: dict[bytes, int]) -> dict[bytes, int]:
         """The words that the full rules would leave whole, so that a table can answer for them."""
@@ -128,6 +133,9 @@ class Encoder(tf.Module):
         words = (split.characters if kind == "char" else split.words)(texts, self._rules)
         if kind in ("word", "char"):
             return Rows(self._table.lookup(words.values), words.splits)
+        return self._encode_words(words)
+
+    def _encode_words(self, words: Rows) -> Rows:
         distinct, indexes = tf.unique(words.values)
         ids = arrays.take_rows(self._subwords(distinct), indexes)
         return Rows(ids.values, take(ids.splits, words.splits))
@@ -156,17 +164,28 @@ class Encoder(tf.Module):
     def _look_up_pieces(self, texts: tf.Tensor) -> tuple[tf.Tensor, ...]:
         """An id for each piece, the pieces in each text, and the pieces that need the full rules."""
         batch = pieces.Pieces(texts, self._rules)
-        ids = self._by_piece.lookup(batch.spelled)
+        keys, long = batch.keys()
+        ids = arrays.put(self._by_key.lookup(keys), long, self._by_piece.lookup(batch.spell(long)))
         if self._rules.kind == "word":
+            # Looked up a second time, so that settling them need not wait for all the others.
             near = batch.near_non_ascii()
-            at = take(near, arrays.positions(tf.equal(take(ids, near), self._unknown)))
+            at = take(
+                near,
+                arrays.positions(tf.equal(self._by_piece.lookup(batch.spell(near)), self._unknown)),
+            )
             spelled = batch.in_context(at)
         else:
             at = arrays.positions(tf.equal(ids, _UNSETTLED))
-            spelled = take(batch.spelled, at)
+            spelled = batch.spell(at)
         return ids, arrays.lengths_of(batch.splits), at, spelled
 
     def _encode_unsettled(self, spelled: tf.Tensor) -> Rows:
+        if self._rules.kind == "wordpiece":  # a piece of letters and digits is a word already
+            odd = arrays.positions(~tf.strings.regex_full_match(spelled, "[a-zA-Z0-9]+"))
+            words = Rows(spelled, tf.range(tf.size(spelled) + 1))
+            return self._encode_words(
+                arrays.splice(words, odd, split.words(take(spelled, odd), self._rules))
+            )
         if self._plain is None:
             return self._encode_in_full(spelled)
         is_plain = self._plain.can_split(spelled)

@@ -7,6 +7,7 @@ itself. Most pieces are one known word, and a table answers for them.
 import functools
 import string
 
+import numpy as np
 import tensorflow as tf
 from tensorflow import bitwise
 
@@ -18,6 +19,7 @@ from kerasvocab.rules import TextRules
 _LETTERS, _DIGITS = set(string.ascii_letters.encode()), set(string.digits.encode())
 _SPACES, _ASCII = set(string.whitespace.encode()), set(range(0x80))
 _NOT_UTF8 = b"\xff"
+KEY_BYTES = 7
 
 
 def _ascii_separators(rules: TextRules) -> set[int]:
@@ -32,11 +34,15 @@ def can_cut(rules: TextRules) -> bool:
     return rules.split in ("words", "bert", "gpt2")
 
 
+def key_of(piece: bytes) -> int:
+    """A short piece as one integer: its length in the lowest byte, and its bytes in the highest."""
+    return int.from_bytes(piece.rjust(8, b"\0"), "little", signed=True) + len(piece)
+
+
 class Pieces:
     """The pieces of a batch of prepared texts. Under word rules, an ASCII piece is one word.
 
     Attributes:
-        spelled: The pieces in order, with ASCII lowercased if the rules say so.
         splits: Which pieces belong to which text.
     """
 
@@ -45,7 +51,7 @@ class Pieces:
             _NOT_UTF8 if rules.split == "gpt2" else b" "
         )  # in no piece, so it can part the texts
         text_starts = arrays.splits_of(tf.strings.length(texts) + 1) + 1
-        padding = tf.strings.substr(blank * 8, 0, bitwise.bitwise_and(-text_starts[-1], 7))
+        padding = tf.strings.substr(blank * 16, 0, 8 + bitwise.bitwise_and(-text_starts[-1], 7))
         self._text = tf.strings.reduce_join(tf.concat([[""], texts, [padding]], 0), separator=blank)
         lowered = tf.strings.lower(self._text) if rules.lowercase else self._text
         self._lanes = Lanes(lowered)
@@ -59,8 +65,32 @@ class Pieces:
             self._starts, self._ends = (
                 arrays.positions(lanes.as_bytes(flags)) for flags in (starts, ends)
             )
-        self.spelled = tf.strings.substr(lowered, self._starts, self._ends - self._starts)
+        self._lowered, self._lengths = lowered, self._ends - self._starts
         self.splits = arrays.search(self._starts, text_starts)
+
+    def spell(self, at: tf.Tensor | None = None) -> tf.Tensor:
+        """All pieces or some, with ASCII lowercased if the rules say so."""
+        if at is None:
+            return tf.strings.substr(self._lowered, self._starts, self._lengths)
+        return tf.strings.substr(
+            self._lowered, arrays.take(self._starts, at), arrays.take(self._lengths, at)
+        )
+
+    def keys(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each piece as `key_of` has it, and the positions of those too long for that.
+
+        Nine in ten pieces fit in a key, and then no string has to be made, hashed and compared.
+        """
+        values, lane = self._lanes.values, bitwise.right_shift(self._starts, 3)
+        skipped_bits = tf.cast(self._starts * 8 - lane * 64, tf.uint64)
+        head = bitwise.right_shift(arrays.take(values, lane), skipped_bits)
+        # In two steps, because a shift by 64 bits is clamped to 63.
+        tail = bitwise.left_shift(
+            arrays.take(values[1:] * np.uint64(2), lane), np.uint64(63) - skipped_bits
+        )
+        lengths = tf.cast(self._lengths, tf.int64)
+        keys = bitwise.left_shift(tf.bitcast(head + tail, tf.int64), 64 - lengths * 8) + lengths
+        return keys, arrays.positions(self._lengths > KEY_BYTES)
 
     def near_non_ascii(self) -> tf.Tensor:
         """The positions of the pieces that share a lane with a byte beyond ASCII."""

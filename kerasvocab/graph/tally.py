@@ -32,7 +32,7 @@ def _distinct(texts: tf.Tensor, rules: TextRules) -> Distinct:
     if not pieces.can_cut(rules):
         return whole_texts()
     batch = pieces.Pieces(texts, rules)
-    spelled, odd = batch.spelled, tf.constant([], tf.string)
+    spelled, odd = batch.spell(), tf.constant([], tf.string)
     if rules.kind == "word":
         at = batch.near_non_ascii()
         at = take(at, arrays.positions(arrays.has_non_ascii(take(spelled, at))))
@@ -68,11 +68,14 @@ def words_of(spelled: tf.Tensor, is_word: tf.Tensor, rules: TextRules) -> Rows:
             lengths = tf.concat([arrays.lengths_of(part.splits) for part in parts], 0)
             words = Rows(tf.concat([part.values for part in parts], 0), arrays.splits_of(lengths))
             rows = arrays.splice(rows, at, words)
-        if not rules.stop_words:
-            return rows
-        stop_words = _stop_words(rules)
-        numbers = tf.unique(tf.concat([stop_words, rows.values], 0)).idx[len(stop_words) :]
-        return arrays.keep(rows, numbers >= len(stop_words))
+        return arrays.keep(rows, _is_kept(rows.values, rules)) if rules.stop_words else rows
+
+
+def _is_kept(words: tf.Tensor, rules: TextRules) -> tf.Tensor:
+    if not rules.stop_words:
+        return tf.ones_like(words, tf.bool)
+    stop_words = _stop_words(rules)
+    return tf.unique(tf.concat([stop_words, words], 0)).idx[len(stop_words) :] >= len(stop_words)
 
 
 @functools.lru_cache(maxsize=32)
@@ -131,13 +134,12 @@ class Tally:
             self._words, self._totals = _summed(tf.concat(words, 0), tf.concat(totals, 0))
         self._pending, self._pending_bytes = [], 0
 
-    def totals(self) -> dict[bytes, int]:
+    def totals(self) -> tuple[list[bytes], list[int]]:
         if self._pending:
             self._settle()
-        totals = dict(zip(self._words.numpy(), self._totals.numpy().tolist(), strict=True))
-        for word in _stop_words(self._rules).numpy() if self._rules.stop_words else ():
-            totals.pop(word, None)
-        return totals
+        with tf.device(arrays.HOST):
+            at = arrays.positions(_is_kept(self._words, self._rules))
+            return take(self._words, at).numpy().tolist(), take(self._totals, at).numpy().tolist()
 
 
 def _summed(words: tf.Tensor, counts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kerasvocab import files, spelling
-from kerasvocab.counts import Counts, map_batches, spell_word
+from kerasvocab.counts import Counts, map_batches, spell_words
 from kerasvocab.errors import VocabError
 from kerasvocab.graph.tally import indexed_words
 from kerasvocab.reporting import page, plots
@@ -47,7 +47,7 @@ class Report:
         if not words:
             raise VocabError("The texts hold no words, so there is nothing to report.")
         self.counts = Counts._of(
-            {spell_word(word, rules): count for word, count in words.items()}, rules
+            dict(zip(spell_words(list(words), rules), words.values(), strict=True)), rules
         )
         ranked = self.counts.most_common()
         self._frequencies = np.array([count for _, count in ranked])

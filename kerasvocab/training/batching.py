@@ -68,7 +68,9 @@ def batch_by_length(
         rows = tf.data.Dataset.from_tensor_slices(order).batch(batch_size)
         return rows.map(lambda batch: feeding.select(pool, batch))
 
-    batches = pools.flat_map(cut).shuffle(2 * _BATCHES_PER_POOL, seed=seed)
+    is_in_memory = not isinstance(texts, tf.data.Dataset)
+    window = count // batch_size + 1 if is_in_memory else 4 * _BATCHES_PER_POOL
+    batches = pools.flat_map(cut).shuffle(window, seed=seed)
     if count < 0:
         return batches
     return batches.apply(tf.data.experimental.assert_cardinality(-(-count // batch_size)))

@@ -118,6 +118,21 @@ def batched(
     return rows.batch(batch_size or 32).map(lambda batch: select(examples, batch))
 
 
+def mapped_outside(dataset: tf.data.Dataset, function: Any) -> tf.data.Dataset:
+    """`dataset.map` for a tf.function, called from a thread of the pipeline.
+
+    Inside the pipeline's graph, a tokenizer would be optimized anew for every iterator, which adds
+    about a second to each epoch and to each call of `predict`.
+    """
+    concrete = function.get_concrete_function(dataset.element_spec)
+    signature = tf.nest.map_structure(tf.type_spec_from_value, concrete.structured_outputs)
+    mapped = tf.data.Dataset.from_generator(
+        lambda: map(concrete, dataset), output_signature=signature
+    )
+    count = dataset.cardinality()
+    return mapped.apply(tf.data.experimental.assert_cardinality(count)) if count > 0 else mapped
+
+
 def dataset_from(stream: Any, convert: Any) -> tf.data.Dataset:
     """A dataset of `convert(batch)` for the batches of a generator or PyDataset."""
     if isinstance(stream, keras.utils.PyDataset):

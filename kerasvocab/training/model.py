@@ -66,7 +66,7 @@ class TextModel(keras.Model):
 
     def compute_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         logs = super().compute_metrics(*args, **kwargs)
-        if not isinstance(self.distribute_strategy, tf.distribute.MultiWorkerMirroredStrategy):
+        if not self._has_several_workers:
             return logs
         # Across workers, Keras averages each log along a first axis, which a scalar lacks.
         return keras.tree.map_structure(lambda value: value[None], logs)
@@ -169,17 +169,17 @@ class TextModel(keras.Model):
     def train_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
-        parts = self._encode(self._examples(x, y, sample_weight), training=True)
+        parts = self._encoder(training=True)(self._examples(x, y, sample_weight))
         return super().train_on_batch(*keras.utils.unpack_x_y_sample_weight(parts), *args, **kwargs)
 
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
-        parts = self._encode(self._examples(x, y, sample_weight))
+        parts = self._encoder()(self._examples(x, y, sample_weight))
         return super().test_on_batch(*keras.utils.unpack_x_y_sample_weight(parts), *args, **kwargs)
 
     def predict_on_batch(self, x: Any) -> Any:
-        (encoded,) = self._encode(self._examples(x), exact_widths=self._stages.has_token_outputs)
+        (encoded,) = self._encoder(exact_widths=self._stages.has_token_outputs)(self._examples(x))
         return super().predict_on_batch(encoded)
 
     @functools.wraps(keras.Model.export)
@@ -228,19 +228,19 @@ class TextModel(keras.Model):
             x = x.ragged_batch(batch_size or 32)
         return x.map(tf.autograph.experimental.do_not_convert(lambda *parts: convert(parts)))
 
-    def _encode(
-        self, examples: tuple[Any, ...], training: bool = False, exact_widths: bool = False
-    ) -> tuple[Any, ...]:
-        coarse = self.jit_compile and self._stages.ignores_padding and not exact_widths
-        return self._stages.encode(
-            examples[0], examples[1:], training=training, coarse_widths=coarse
-        )
+    def _encoder(self, training: bool = False, exact_widths: bool = False) -> Any:
+        coarse = bool(self.jit_compile and self._stages.ignores_padding and not exact_widths)
+        return self._stages.encoder(training=training, coarse_widths=coarse)
 
     def _encoded(self, batches: tf.data.Dataset, **options: bool) -> tf.data.Dataset:
-        encode = tf.autograph.experimental.do_not_convert(
-            lambda *parts: self._encode(parts, **options)
-        )
-        return batches.map(encode).prefetch(4)
+        encode = self._encoder(**options)
+        if self._has_several_workers:  # they shard a dataset by rewriting its graph
+            return batches.map(lambda *parts: encode(parts)).prefetch(4)
+        return feeding.mapped_outside(batches, encode).prefetch(4)
+
+    @property
+    def _has_several_workers(self) -> bool:
+        return isinstance(self.distribute_strategy, tf.distribute.MultiWorkerMirroredStrategy)
 
     def _dense(self, output: Any) -> Any:
         """Batches of unequal width, padded to the widest."""

@@ -69,6 +69,7 @@ class Stages:
         self._inputs = [_Slot(tensor) for tensor in model.inputs]
         steps: list[_Step] = []
         self._outputs = _flatten(model, self._inputs, steps)
+        self._encoders: dict[tuple[bool, bool], Any] = {}
         self._host: list[_Step] = []
         self._numeric: list[_Step] = []
         on_host = list(self._inputs)
@@ -136,10 +137,23 @@ class Stages:
             if None in slot.tensor.shape[1:]
         )
 
-    def encode(
-        self, inputs: Any, targets: tuple[Any, ...], *, training: bool, coarse_widths: bool
+    def encoder(self, *, training: bool, coarse_widths: bool) -> Any:
+        """The host stage as a function of (inputs, *targets), which stays traced between calls."""
+        if (training, coarse_widths) not in self._encoders:
+
+            def encode(batch: tuple[Any, ...]) -> tuple[Any, ...]:
+                return self._encode(batch, training=training, coarse_widths=coarse_widths)
+
+            self._encoders[training, coarse_widths] = tf.function(
+                encode, autograph=False, reduce_retracing=True
+            )
+        return self._encoders[training, coarse_widths]
+
+    def _encode(
+        self, batch: tuple[Any, ...], *, training: bool, coarse_widths: bool
     ) -> tuple[Any, ...]:
-        """Run the host stage on a batch, and pad per-token labels and weights like the ids."""
+        """Run the host stage, and pad per-token labels and weights like the ids."""
+        inputs, targets = batch[0], batch[1:]
         values = dict(zip(self._inputs, keras.tree.flatten(inputs), strict=True))
         for step in self._host:
             options = (
@@ -182,7 +196,7 @@ class Stages:
         return tf.pad(labels, [[0, 0], [0, width], *spare])[:, :width]
 
     def finish(self, encoded: dict[str, Any]) -> Any:
-        """Run the numeric stage on what `encode` handed over."""
+        """Run the numeric stage on what the host stage handed over."""
         values = {}
         for number, (slot, value) in enumerate(
             zip(self._handed_over, encoded[_VALUES], strict=True)
