@@ -42,7 +42,7 @@ def _suits_cudnn(layer: Any) -> bool:
         == (keras.activations.tanh, keras.activations.sigmoid)
         and cell.use_bias
         and getattr(cell, "reset_after", True)
-        and not (layer.unroll or cell.recurrent_dropout or cell.dropout)
+        and not (layer.unroll or cell.recurrent_dropout)
         and layer.compute_dtype == layer.variable_dtype == "float32"
     )
 
