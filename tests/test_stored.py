@@ -3,9 +3,9 @@
 import json
 
 import keras
+from support import ROOT, TEXTS, assert_close, classifier
 
 import kerasvocab as kv
-from support import ROOT, TEXTS, assert_close, classifier
 
 STORED = ROOT / "tests/stored/v1"
 
