@@ -56,7 +56,8 @@ def generate(path: Path, stop_file: Path) -> None:
                 link = f" http://example.org/{number:x}" if number % 23 == 0 else ""
                 text = mention + " ".join(row[:length]).capitalize() + link
                 file.write(
-                    f'"{number % 2 * 4}","{1_467_810_369 + number}","Mon Apr 06 22:19:45 PDT 2009","NO_QUERY","name{number % 600_011}","{text}"\n'
+                    f'"{number % 2 * 4}","{1_467_810_369 + number}","Mon Apr 06 22:19:45 PDT 2009",'
+                    f'"NO_QUERY","name{number % 600_011}","{text}"\n'
                 )
 
 
@@ -99,7 +100,8 @@ def main(folder: Path) -> None:
     seconds, memory, peer_seconds, peer_memory = np.median(runs, axis=0)
     print(f"kerasvocab build      {seconds:6.1f} s {memory:6.0f} MB")
     print(
-        f"pandas and Tokenizer  {peer_seconds:6.1f} s {peer_memory:6.0f} MB  ours is {peer_seconds / seconds:.2f}x as fast",
+        f"pandas and Tokenizer  {peer_seconds:6.1f} s {peer_memory:6.0f} MB  ours is "
+        f"{peer_seconds / seconds:.2f}x as fast",
         flush=True,
     )
     subprocess.run(
@@ -107,7 +109,8 @@ def main(folder: Path) -> None:
     )
     more_seconds, more_memory = build(larger)
     print(
-        f"Ten times the rows    {more_seconds:6.1f} s {more_memory:6.0f} MB  {more_seconds / seconds:.1f}x the time, {more_memory / memory:.2f}x the memory"
+        f"Ten times the rows    {more_seconds:6.1f} s {more_memory:6.0f} MB  "
+        f"{more_seconds / seconds:.1f}x the time, {more_memory / memory:.2f}x the memory"
     )
     counts = dict(json.loads(source.with_suffix(".json").read_bytes())["tokens"][2:])
     is_same = counts == dict(pickle.loads((folder / "peer.pickle").read_bytes()).word_counts)

@@ -23,7 +23,8 @@ def race(
     print(f"\n{title}")
     for name, seconds in times.items():
         ratios = sorted(theirs / own for theirs, own in zip(seconds, ours, strict=True))
-        spread = f"ours is {statistics.median(ratios):.2f}x as fast ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+        median = statistics.median(ratios)
+        spread = f"ours is {median:.2f}x as fast ({ratios[0]:.2f} to {ratios[-1]:.2f})"
         print(
             f"  {name:44}{statistics.median(seconds):8.3f} s  {'' if seconds is ours else spread}",
             flush=True,

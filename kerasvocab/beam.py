@@ -9,6 +9,7 @@ import apache_beam as beam
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+from apache_beam.transforms.window import GlobalWindows
 
 from kerasvocab import files, spelling
 from kerasvocab.corpus.reader import Reader, sources_of
@@ -38,7 +39,7 @@ class _CountBundle(beam.DoFn):
             yield from self._count()
 
     def finish_bundle(self) -> Iterator[Any]:
-        yield from map(beam.window.GlobalWindows.windowed_value, self._count())
+        yield from map(GlobalWindows.windowed_value, self._count())
 
     def _count(self) -> list[tuple[bytes, int]]:
         counts = Counts(self._texts, rules=self._rules)

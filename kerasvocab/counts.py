@@ -26,7 +26,7 @@ def map_batches(work: Callable[[Any], Result], corpus: Any, action: str) -> Iter
     """Apply `work` to the corpus batch by batch, on a few threads, in order and with progress."""
     workers = min(8, os.cpu_count() or 1)
     is_sized = isinstance(corpus, Sized) and not hasattr(corpus, "element_spec")
-    total = len(corpus) if is_sized and getattr(corpus, "ndim", 1) else None
+    total = len(corpus) if is_sized and getattr(corpus, "ndim", None) != 0 else None
     running: collections.deque[Future[Result]] = collections.deque()
     with ThreadPoolExecutor(workers) as pool, Progress(action, "texts", total) as progress:
         for number, batch in enumerate(texts.batches(corpus)):
@@ -77,7 +77,7 @@ class Counts(Mapping[str, int]):
         return sum(self._counts.values())
 
     def most_common(self, n: int | None = None) -> list[tuple[str, int]]:
-        """By falling count; ties in code point order, so that the corpus's order does not matter."""
+        """By falling count; ties in code point order, whatever the corpus's order."""
         words = sorted(self._counts)
         words.sort(key=self._counts.__getitem__, reverse=True)
         return [(word, self._counts[word]) for word in words[:n]]

@@ -54,7 +54,8 @@ def reading(format_name: str, data: str | bytes, source: object) -> Iterator[dic
     version = content.pop("version", None)
     if type(version) is int and version > VERSION:
         raise VocabError(
-            f"{source} has format version {version}, newer than this release's {VERSION}. Upgrade kerasvocab."
+            f"{source} has format version {version}, newer than this release's {VERSION}. "
+            "Upgrade kerasvocab."
         )
     if version != VERSION or content.pop("sha256", None) != digest(content):
         raise VocabError(

@@ -42,7 +42,8 @@ def check_destination(path: files.StrPath) -> None:
         and (target.is_file() or any(target.iterdir()))
     ):
         raise VocabError(
-            f"{path} exists and is not a SavedModel, so it is not replaced. Give a new folder, such as served/1."
+            f"{path} exists and is not a SavedModel, so it is not replaced. Give a new folder, "
+            "such as served/1."
         )
 
 
@@ -201,7 +202,8 @@ def _padding_message(caught: list[warnings.WarningMessage]) -> str:
         (f"{match[1]} drops the mask" for match in found if match), "An operation ignores the mask"
     )
     return (
-        f"A text's prediction depends on the other texts in its batch. {culprit}, and MaskedPad pads "
+        f"A text's prediction depends on the other texts in its batch. {culprit}, "
+        "and MaskedPad pads "
         "to the batch's longest row. Pad to a fixed length, as in MaskedPad(max_len=200), or use "
         "layers that honour masks, such as VocabEmbedding, GRU and GlobalAveragePooling1D."
     )

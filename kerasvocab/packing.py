@@ -20,7 +20,7 @@ class Packed(NamedTuple):
 
 
 def _count_above(descending: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
-    """For 0, 1... below `limit`, how many values exceed it. Turns lengths to batch sizes and back."""
+    """For 0, 1... below `limit`, how many values exceed it. Lengths to batch sizes, and back."""
     return arrays.search(-descending, -tf.range(limit))
 
 

@@ -219,7 +219,7 @@ class _Translator:
 
     def dollar(self, before: Any, flags: int, ends_pattern: bool) -> str:
         """Python's $ also matches before a final newline, which is captured here and put back."""
-        if ends_pattern and before and self.consumes_final_newline(*before, flags):
+        if ends_pattern and before and self.consumes_final_newline(before[0], before[1], flags):
             return r"\z"
         can_match_newline = any(self.compiled.match(text + "\n", len(text)) for text in "a \n")
         if not ends_pattern or can_match_newline:

@@ -26,7 +26,8 @@ def text_bytes(text: Any) -> bytes:
         return text_bytes(text.numpy())
     raise VocabError(
         f"Each text must be a string, but one is of type {type(text).__name__}: {text!r:.60}. "
-        "Pass one string for each text, without labels; for a pandas column, read it with dtype=str."
+        "Pass one string for each text, without labels; for a pandas column, "
+        "read it with dtype=str."
     )
 
 

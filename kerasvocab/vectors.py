@@ -28,7 +28,7 @@ def pretrained_rows(
     try:
         rows = np.array(list(found.values()), np.float32)
     except ValueError:
-        rows = np.empty(0)
+        rows = np.empty(0, np.float32)
     if rows.ndim != 2 or not np.isfinite(rows).all():
         raise VocabError("Pretrained vectors must be lists of finite numbers, all of one length.")
     return [vocab[token] for token in found], rows
@@ -76,7 +76,8 @@ def _entries(path: files.StrPath) -> Iterator[tuple[int, str, list[str]]]:
             # GloVe has tokens with spaces in them, so the numbers are counted from the right.
             if not width or len(fields) <= width:
                 raise VocabError(
-                    f"Line {number} of {path} is not a token and {width or 'its'} numbers, parted by spaces."
+                    f"Line {number} of {path} is not a token and {width or 'its'} numbers, "
+                    "parted by spaces."
                 )
             seen += 1
             yield number, " ".join(fields[:-width]), fields[-width:]

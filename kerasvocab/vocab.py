@@ -155,7 +155,7 @@ class Vocab:
         return rows
 
     def decode(self, ids: Any) -> Any:
-        """The text of a list of ids, or a list of texts for rows. Pad, start and end are left out."""
+        """The text of a list of ids, or a list of texts for rows, without pad, start and end."""
         ids = ids.to_list() if hasattr(ids, "to_list") else ids
         ids = np.asarray(ids).tolist() if hasattr(ids, "__array__") else ids
         if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
@@ -174,7 +174,7 @@ class Vocab:
         )
 
     def extend(self, texts: Any, *, size: int | None = None, min_count: int = 1) -> "Vocab":
-        """A vocabulary with tokens from new texts (or Counts) appended, up to `size`. No id moves."""
+        """A copy with tokens from new texts (or Counts) appended, up to `size`. No id moves."""
         size = None if size is None else require_count("size", size)
         min_count = require_count("min_count", min_count)
         if (
@@ -260,6 +260,7 @@ def build_vocab(
 def require_vocab(vocab: object) -> Vocab:
     if not isinstance(vocab, Vocab):
         raise VocabError(
-            f"Expected a Vocab, not {type(vocab).__name__}. Use build_vocab, import_vocab or Vocab.load."
+            f"Expected a Vocab, not {type(vocab).__name__}. Use build_vocab, "
+            "import_vocab or Vocab.load."
         )
     return vocab

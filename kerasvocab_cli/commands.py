@@ -95,7 +95,8 @@ def build(options: Namespace) -> None:
     vocab = kv.build_vocab(counts, **settings)
     vocab.save(options.output)
     print(
-        f"{visible(options.output)}: {len(vocab):,} {vocab.kind} tokens, covering {vocab.coverage():.1%} of {vocab.total_count:,}"
+        f"{visible(options.output)}: {len(vocab):,} {vocab.kind} tokens, "
+        f"covering {vocab.coverage():.1%} of {vocab.total_count:,}"
     )
 
 
@@ -138,7 +139,8 @@ def report(options: Namespace) -> None:
         )
     for found in figures["residue"]:
         print(
-            f'"{visible(found["token"])}" {page.residue_finding(found)} Remove it with: {page.residue_flag(found)}'
+            f'"{visible(found["token"])}" {page.residue_finding(found)} Remove it with: '
+            f"{page.residue_flag(found)}"
         )
 
 
@@ -213,7 +215,8 @@ def migrate(options: Namespace) -> None:
         options.max_len or options.padding or options.truncating or options.samples
     ):
         raise VocabError(
-            "--max-len, --padding, --truncating and --samples need --model: a vocabulary does not pad."
+            "--max-len, --padding, --truncating and --samples need --model: "
+            "a vocabulary does not pad."
         )
     source = importing.find(options.tokenizer, options.key)
     if options.num_words:
@@ -260,7 +263,8 @@ def _migrate_model(options: Namespace, source: importing.Found, vocab: kv.Vocab)
             f"{side:12}{value}{'' if getattr(options, side) else assumed.format(side)}"
             for side, value in sides.items()
         ),
-        f"compared    {compared.text_count:,} texts: same ids, largest difference {compared.largest_difference:.1e}",
+        f"compared    {compared.text_count:,} texts: same ids, "
+        f"largest difference {compared.largest_difference:.1e}",
     ]
 
 
@@ -275,7 +279,8 @@ def predict(options: Namespace) -> None:
     (name, spec), *others = signature.structured_input_signature[1].items()
     if others or spec.dtype != tf.string:
         raise VocabError(
-            f"{options.export} does not take text alone. Make it with kv.export or kerasvocab migrate."
+            f"{options.export} does not take text alone. "
+            "Make it with kv.export or kerasvocab migrate."
         )
     for batch in _input_batches(options.texts, 64, **_reading(options)):
         strings = texts.as_tensor(batch)

@@ -21,7 +21,8 @@ pytestmark = pytest.mark.usefixtures("corpus")
 
 
 def test_help_does_not_load_tensorflow():
-    script = "import sys; sys.modules['tensorflow'] = None; from kerasvocab_cli.__main__ import run; run()"
+    script = "import sys; sys.modules['tensorflow'] = None; "
+    script += "from kerasvocab_cli.__main__ import run; run()"
     assert "--column" in run_python("-c", script, "build", "--help")
 
 

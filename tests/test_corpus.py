@@ -43,8 +43,6 @@ TABLES = {
 @pytest.mark.parametrize("column", ["review text", 2])
 @pytest.mark.parametrize("name", TABLES)
 def test_tables(tmp_path, name, column):
-    if (name, column) == ("title.csv", 2):
-        column = "Review Text"
     (tmp_path / name).write_bytes(TABLES[name].encode())
     (tmp_path / f"{name}.gz").write_bytes(gzip.compress(TABLES[name].encode()))
     assert list(kv.read_texts(tmp_path / name, tmp_path / f"{name}.gz", column=column)) == TEXTS * 2

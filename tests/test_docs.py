@@ -7,7 +7,6 @@ import shlex
 import pytest
 import tf_keras
 from keras.src.legacy.preprocessing.text import Tokenizer
-
 from support import CORPUS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,8 +22,12 @@ def users_files(tmp_path, monkeypatch):
     tokenizer = Tokenizer()
     tokenizer.fit_on_texts(CORPUS)
     (tmp_path / "tokenizer.pickle").write_bytes(pickle.dumps(tokenizer))
-    tf_keras.Sequential([tf_keras.layers.Embedding(50, 2, input_length=100), tf_keras.layers.Flatten()]).save("model.h5")
-    (tmp_path / "reviews.csv").write_text("review,label\n" + "".join(f'"{text}",1\n' for text in CORPUS), "utf-8")
+    tf_keras.Sequential(
+        [tf_keras.layers.Embedding(50, 2, input_length=100), tf_keras.layers.Flatten()]
+    ).save("model.h5")
+    (tmp_path / "reviews.csv").write_text(
+        "review,label\n" + "".join(f'"{text}",1\n' for text in CORPUS), "utf-8"
+    )
     (tmp_path / "stop.txt").write_text("the\n")
     (tmp_path / "glove.txt").write_text("good 0.1 0.2\n")
 

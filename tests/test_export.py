@@ -51,7 +51,8 @@ import json, sys
 sys.modules["kerasvocab"] = None
 import tensorflow as tf
 loaded = tf.saved_model.load(sys.argv[1])
-print(json.dumps(loaded.signatures["serving_default"](text=tf.constant(sys.argv[2:]))["output_0"][:, 0].numpy().tolist()))
+scores = loaded.signatures["serving_default"](text=tf.constant(sys.argv[2:]))["output_0"]
+print(json.dumps(scores[:, 0].numpy().tolist()))
 """
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
     assert_close(

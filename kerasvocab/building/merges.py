@@ -11,7 +11,7 @@ _SHIFT = 24  # a pair's key is left << _SHIFT | right
 
 
 class PairMerger:
-    """Words as one linked list of symbols. A merge touches only the places where its pair stands."""
+    """Words as one linked list of symbols. A merge touches only the places of its pair."""
 
     def __init__(self, symbols: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> None:
         """`symbols` holds all words end to end; `lengths` and `counts` have one entry a word."""
@@ -57,7 +57,7 @@ class PairMerger:
             with_earlier[symbols[earlier]].append(earlier)
             with_later[symbols[later]].append(place)
 
-        # In "abab" the first merge makes (ab, a) and the second unmakes it, so later pairs go first.
+        # In "abab" one merge makes (ab, a) and the next unmakes it, so later pairs go first.
         counts, weight = self._counts, self._weights.__getitem__
         moves = [
             (right << _SHIFT | s, merged << _SHIFT | s, p) for s, p in with_later.items() if s >= 0

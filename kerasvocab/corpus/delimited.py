@@ -139,7 +139,8 @@ def read(
                 yield row[place]
             else:
                 raise VocabError(
-                    f"Line {reader.line_num} of {source} has {len(row)} fields, and the table has {width}. "
+                    f"Line {reader.line_num} of {source} has {len(row)} fields, "
+                    f"and the table has {width}. "
                     "Quote the texts that hold the separator, or check --delimiter."
                 )
     except csv.Error as error:

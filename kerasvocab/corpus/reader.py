@@ -32,7 +32,8 @@ def read_texts(*paths: files.StrPath, **options: Any) -> Iterator[str]:
     Args:
         column: For a table, a column's name, or its number counted from 1.
         encoding: The files' encoding. UTF-8 by default.
-        format: "text" (a text a line), "csv", "tsv", "jsonl" or "parquet". By default, the suffix tells.
+        format: "text" (a text a line), "csv", "tsv", "jsonl" or "parquet". By default, the
+            suffix tells.
         header: Whether a table has a header row. By default, its first rows tell.
         delimiter: A table's separator. By default, whichever of , ; | and tab fits.
         quotes: False for a table in which quotation marks are ordinary text.
@@ -111,7 +112,8 @@ class Reader:
                     text.detach()  # standard input stays open
         except UnicodeError as error:
             raise VocabError(
-                f"{source} is not {self.encoding} text ({getattr(error, 'reason', error)}). Give its "
+                f"{source} is not {self.encoding} text ({getattr(error, 'reason', error)}). "
+                "Give its "
                 "encoding with --encoding, such as cp1252, latin-1 or utf-16."
             ) from None
         except (OSError, EOFError, zlib.error) as error:

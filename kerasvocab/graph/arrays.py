@@ -66,7 +66,7 @@ def as_string(values: tf.Tensor) -> tf.Tensor:
 
 
 def id_slices(ids: tf.Tensor, starts: tf.Tensor, limits: tf.Tensor) -> tf.Tensor:
-    """Slices of int32 ids held as a string. String ops copy a slice at once, and a gather id by id."""
+    """Slices of int32 ids held as a string. A slice is one copy, where a gather goes id by id."""
     return tf.strings.substr(ids, starts * 4, (limits - starts) * 4)
 
 

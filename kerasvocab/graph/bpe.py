@@ -46,11 +46,15 @@ class BytePairs(tf.Module):
         bounds = ranks if bounds is None else bounds
         self._pairs = arrays.hash_table(
             np.fromiter(bounds, np.int64),
-            np.int64([(bound << 32) + ranks.get(key, _NEVER) for key, bound in bounds.items()]),
+            np.array(
+                [(bound << 32) + ranks.get(key, _NEVER) for key, bound in bounds.items()], np.int64
+            ),
             _NO_MERGE,
         )
-        self._merged_ids = np.int32([merged for *_, merged in merges])
-        self._byte_ids = np.int32([ids[spelling.to_byte_alphabet(bytes([b]))] for b in range(256)])
+        self._merged_ids = np.array([merged for *_, merged in merges], np.int32)
+        self._byte_ids = np.array(
+            [ids[spelling.to_byte_alphabet(bytes([b]))] for b in range(256)], np.int32
+        )
 
     def __call__(self, words: tf.Tensor) -> Rows:
         # One extra symbol at each end, so that every real one has both neighbours.

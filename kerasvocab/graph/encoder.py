@@ -1,13 +1,15 @@
 """Texts to ids, for every kind of vocabulary.
 
 There are three routes, which give the same ids: `split` has the rules in full, `pieces` cuts a
-batch at the byte level and leaves only the unusual pieces to them, and `plain` serves small batches.
+batch at the byte level and leaves only the unusual pieces to them, and `plain` serves small
+batches.
 
 Keep conditions and calls shallow: tf.data optimizes a function anew for every chain of calls that
 reaches it, each time an iterator starts.
 """
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -56,7 +58,7 @@ class Encoder(tf.Module):
         if rules.kind == "char":
             ids = {ord(token): id for token, id in lexicon.ids.items() if len(token) == 1}
             self._table = arrays.hash_table(
-                np.int32(list(ids)), np.int32(list(ids.values())), self._unknown
+                np.array(list(ids), np.int32), np.array(list(ids.values()), np.int32), self._unknown
             )
             return
         to_bytes = spelling.from_byte_alphabet if rules.kind == "bpe" else spelling.to_bytes
@@ -73,7 +75,7 @@ class Encoder(tf.Module):
             self._by_piece = arrays.string_table(whole, missing)
             keys = {pieces.key_of(w): id for w, id in whole.items() if len(w) <= pieces.KEY_BYTES}
             self._by_key = arrays.hash_table(
-                np.int64(list(keys)), np.int32(list(keys.values())), missing
+                np.array(list(keys), np.int64), np.array(list(keys.values()), np.int32), missing
             )
 
     def _whole_pieces(self, words: dict[bytes, int]) -> dict[bytes, int]:
@@ -81,7 +83,7 @@ class Encoder(tf.Module):
         known = dict(words)
         doubtful = [word for word in known if self._rules.kind != "word" or not word.isascii()]
         # A piece reaches the table with its ASCII capitals lowercased already.
-        cases = (
+        cases: list[Callable[[bytes], bytes]] = (
             [bytes, bytes.upper]
             if self._rules.lowercase and self._rules.kind == "word"
             else [bytes]
@@ -162,7 +164,7 @@ class Encoder(tf.Module):
         )
 
     def _look_up_pieces(self, texts: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        """An id for each piece, the pieces in each text, and the pieces that need the full rules."""
+        """An id for each piece, the pieces in each text, and those that need the full rules."""
         batch = pieces.Pieces(texts, self._rules)
         keys, long = batch.keys()
         ids = arrays.put(self._by_key.lookup(keys), long, self._by_piece.lookup(batch.spell(long)))

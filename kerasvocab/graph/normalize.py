@@ -93,7 +93,7 @@ class _NormalForm:
             decompositions = decompositions + [[point, *parts] for point, parts in jamo.items()]
         self._decompose = Expansion(decompositions)
 
-        pairs = np.int64(sorted(table["compositions"] + hangul))
+        pairs = np.array(sorted(table["compositions"] + hangul), np.int64)
         self._pair_keys = np.append((pairs[:, 0] << 32) + pairs[:, 1], np.iinfo(np.int64).max)
         self._composites = np.append(pairs[:, 2], 0).astype(np.int32)
         traits = np.zeros(POINT_COUNT, np.int32)  # twice the combining class, plus 1 if it composes

@@ -17,7 +17,9 @@ class PointMap:
     def __init__(self, values: np.ndarray) -> None:
         numbers: dict[bytes, int] = {}
         blocks = values.astype(np.int32).reshape(-1, 1 << _BLOCK_BITS)
-        order = np.int32([numbers.setdefault(block.tobytes(), len(numbers)) for block in blocks])
+        order = np.array(
+            [numbers.setdefault(block.tobytes(), len(numbers)) for block in blocks], np.int32
+        )
         self._shifts = (order - np.arange(len(blocks), dtype=np.int32)) << _BLOCK_BITS
         self._values = np.frombuffer(b"".join(numbers), np.int32)
 
@@ -43,7 +45,7 @@ class Expansion:
         numbers[[row[0] for row in rows]] = np.arange(1, len(rows) + 1)
         self._numbers = PointMap(numbers)
         self._replacements = arrays.Rows(
-            np.int32([point for row in rows for point in row[1:]]),
+            np.array([point for row in rows for point in row[1:]], np.int32),
             np.cumsum([0, *(len(row) - 1 for row in rows)], dtype=np.int32),
         )
 

@@ -12,7 +12,7 @@ from kerasvocab.graph.arrays import Rows, following, previous
 from kerasvocab.graph.point_maps import PointMap, single
 from kerasvocab.rules import TextRules
 
-# Classes from _MARK up belong to the character before them; those from _LETTER to _FLAG start words.
+# Classes from _MARK up belong to the character before them; _LETTER to _FLAG start words.
 _OTHER, _DROPPED, _APOSTROPHE, _SPACE, _NUMBER, _EDGE, _PUNCTUATION = range(7)
 _LETTER, _HAN, _EMOJI, _FLAG, _MARK = range(7, 12)
 _JOINER, _KEYCAP = 0x200D, 0x20E3

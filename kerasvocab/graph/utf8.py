@@ -16,8 +16,8 @@ RAW_BYTE = 0x110100  # plus a byte that is not UTF-8
 POINT_COUNT = 0x110200
 REPLACEMENT = 0xFFFD
 
-_WIDTH_BY_LEAD = np.repeat(np.int32([1, 0, 2, 3, 4, 0]), [0x80, 0x42, 0x1E, 0x10, 5, 11])
-_FIRST_BY_WIDTH = np.int32([BOUNDARY, 0, 0x80, 0x800, 0x10000])
+_WIDTH_BY_LEAD = np.repeat(np.array([1, 0, 2, 3, 4, 0], np.int32), [0x80, 0x42, 0x1E, 0x10, 5, 11])
+_FIRST_BY_WIDTH = np.array([BOUNDARY, 0, 0x80, 0x800, 0x10000], np.int32)
 
 
 def decode(texts: tf.Tensor, *, keep_raw_bytes: bool = False) -> tf.Tensor:
@@ -45,14 +45,18 @@ def decode(texts: tf.Tensor, *, keep_raw_bytes: bool = False) -> tf.Tensor:
 def _encode(points: tf.Tensor, kept: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The kept characters as one string, and each character's offset in it."""
     is_raw = points >= RAW_BYTE
-    width = tf.where(is_raw, 1, arrays.search(np.int32([-1, 0x7F, 0x7FF, 0xFFFF]), points))
+    width = tf.where(
+        is_raw, 1, arrays.search(np.array([-1, 0x7F, 0x7FF, 0xFFFF], np.int32), points)
+    )
     packed = tf.where(is_raw, points - RAW_BYTE, points)
     tail = tf.zeros_like(points)
     for extra in (1, 2, 3):  # move six bits at a time into continuation bytes
         needed = width > extra
         tail = tf.where(needed, tail * 256 + bitwise.bitwise_and(packed, 0x3F) + 0x80, tail)
         packed = tf.where(needed, bitwise.right_shift(packed, 6), packed)
-    packed += arrays.take(np.int32([0, 0, 0xC0, 0xE0, 0xF0]), width) + bitwise.left_shift(tail, 8)
+    packed += arrays.take(np.array([0, 0, 0xC0, 0xE0, 0xF0], np.int32), width) + bitwise.left_shift(
+        tail, 8
+    )
 
     starts = tf.range(tf.size(points)) * 4
     used = arrays.spans(starts, starts + tf.where(kept, width, 0))

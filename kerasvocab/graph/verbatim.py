@@ -19,8 +19,10 @@ class VerbatimTokens(tf.Module):
         ]
         spelled.sort(key=lambda pair: len(pair[0]))  # the highest number is the longest match
         self._numbers = arrays.string_table({text: n for n, (text, _) in enumerate(spelled)}, -1)
-        self._lengths = np.int32([len(text) for text, _ in spelled])
-        self._ids, self._strips_left, self._strips_right = np.int32([t for _, t in spelled]).T
+        self._lengths = np.array([len(text) for text, _ in spelled], np.int32)
+        self._ids, self._strips_left, self._strips_right = np.array(
+            [t for _, t in spelled], np.int32
+        ).T
         self._is_first_byte = np.isin(np.arange(256), [text[0] for text, _ in spelled])
 
     def __call__(self, texts: tf.Tensor, encode: Callable[[tf.Tensor], Rows]) -> Rows:

@@ -206,7 +206,7 @@ def _rules(spec: Mapping[str, Any], kind: str) -> TextRules:
 
 def _markers(processor: Any, ids: Mapping[str, int]) -> dict[str, int]:
     """The start and end tokens that the post-processor puts around a text."""
-    found = {}
+    found: dict[str, int] = {}
     for step in _steps(processor, "processors"):
         if step["type"] in ("BertProcessing", "RobertaProcessing"):
             found.update(start_id=step["cls"][1], end_id=step["sep"][1])

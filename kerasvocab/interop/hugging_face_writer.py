@@ -21,7 +21,8 @@ def write(lexicon: Lexicon, folder: files.StrPath) -> None:
         or (rules.kind == "bpe" and rules.strip_accents)
     ):
         raise VocabError(
-            'tokenizers would give other ids under substitutions, lowercase="ascii", or BPE with strip_accents.'
+            'tokenizers would give other ids under substitutions, lowercase="ascii", '
+            "or BPE with strip_accents."
         )
     spec = _tokenizer_json(lexicon)
     contents = {"tokenizer.json": json.dumps(spec)}

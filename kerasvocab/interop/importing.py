@@ -132,7 +132,8 @@ def find(source: Any, key: str | int | None) -> Found:
         )
     if search.foreign:
         raise VocabError(
-            f"{name} holds {', '.join(list(search.foreign)[:5])}, and no Keras Tokenizer or word index. "
+            f"{name} holds {', '.join(list(search.foreign)[:5])}, "
+            "and no Keras Tokenizer or word index. "
             "Nothing in it was run. For a Hugging Face tokenizer, pass its tokenizer.json."
         )
     depth = f" within {MAX_NESTING} levels of nesting" if search.went_too_deep else ""
@@ -229,7 +230,8 @@ def _recognize(value: Any) -> Found | None:
         )
         if not is_tokenizer and {"word_index", "filters", "char_level"} <= value.fields.keys():
             raise VocabError(
-                f"The class {ascii(value.name)} looks like a Tokenizer, but its methods may differ from "
+                f"The class {ascii(value.name)} looks like a Tokenizer, "
+                "but its methods may differ from "
                 "Keras's. If they do not, load it in its own program and save tokenizer.to_json()."
             )
         return Found("tokenizer", value.fields) if is_tokenizer else None

@@ -20,7 +20,7 @@ _KEY_TYPES = {str, int, bytes, float, bool, type(None)}
 
 
 class Inert:
-    """A record of a global, or of a call to one and of the state and items that it was then given."""
+    """A record of a global, or of a call to one with the state and items it was then given."""
 
     __slots__ = ("arguments", "items", "name", "state")
 

@@ -70,7 +70,8 @@ def to_vocab(saved: Mapping[Any, Any]) -> Vocab:
     size = config.get("vocabulary_size")
     if type(size) is int and len(specials) < size != len(tokens):
         raise VocabError(
-            f"The layer had {size} tokens, but {len(tokens)} were saved: a token may hold a line break."
+            f"The layer had {size} tokens, but {len(tokens)} were saved: "
+            "a token may hold a line break."
         )
     ids = {token: id for id, token in enumerate(tokens)}
     return word_index.vocab_from(
@@ -107,7 +108,8 @@ def _tokens(saved: Mapping[Any, Any]) -> list[Any]:
     if tokens is None:
         raise VocabError(
             "The layer's tokens were not saved: in Keras 3, get_weights() leaves them out. Import "
-            'the live layer, its .keras file, or {"config": ..., "vocabulary": layer.get_vocabulary()}.'
+            "the live layer, its .keras file, "
+            'or {"config": ..., "vocabulary": layer.get_vocabulary()}.'
         )
     # Keras 2 stored the table itself, as keys in any order and their ids.
     ids = inert.array_values(weights[1]) if len(weights) > 1 else None

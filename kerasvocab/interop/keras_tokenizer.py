@@ -58,14 +58,15 @@ def completed(fields: Mapping[Any, Any]) -> dict[str, Any]:
             fields["analyzer"], "__name__", "a function"
         )
         raise VocabError(
-            f"This Tokenizer has a custom analyzer ({name}), which is Python code and cannot run in a "
+            f"This Tokenizer has a custom analyzer ({name}), "
+            "which is Python code and cannot run in a "
             "graph. Import its word_index with rules=TextRules(...) that do the same."
         )
     if not isinstance(fields.get("word_index"), Mapping):
         raise VocabError("This Tokenizer has no word_index: it was never fitted.")
     settings = {name: fields.get(name, default) for name, default in SETTINGS.items()}
     settings["num_words"] = fields.get("num_words", fields.get("nb_words"))
-    indexes = {
+    indexes: dict[str, Mapping[Any, Any]] = {
         name: fields[name] if isinstance(fields.get(name), Mapping) else {} for name in INDEX_FIELDS
     }
     if not isinstance(settings["num_words"], Real | None):
@@ -96,7 +97,8 @@ def to_vocab(attributes: Mapping[Any, Any]) -> Vocab:
         raise VocabError("This Tokenizer's word_index is empty: it was never fitted.")
     if oov is not None and oov not in index:
         raise VocabError(
-            f"This Tokenizer's oov_token {oov!r} is not in its word_index, so Keras gives None for unknown words."
+            f"This Tokenizer's oov_token {oov!r} is not in its word_index, "
+            "so Keras gives None for unknown words."
         )
     word_index.require_whole_ids(index)
     if limit:

@@ -82,7 +82,7 @@ class Tokenizer:
 
     @classmethod
     def load(cls, source: Any, *, key: str | int | None = None) -> "Tokenizer":
-        """Open a saved Tokenizer or word index, or the text of `to_json()`. No code in it is run."""
+        """Open a saved Tokenizer or word index, or the text of `to_json()`. Runs no code."""
         kind, content = importing.find(source, key)
         if kind == "index":
             content = {"word_index": content}
@@ -200,7 +200,7 @@ class Tokenizer:
         matrix = np.zeros((len(sequences), self.num_words or len(self.word_index) + 1))
         for row, sequence in zip(matrix, sequences, strict=True):
             ids, counts = np.unique(
-                np.int64([id for id in sequence if id < len(row)]), return_counts=True
+                np.array([id for id in sequence if id < len(row)], np.int64), return_counts=True
             )
             if mode == "tfidf":
                 docs = np.array([self.index_docs.get(id, 0) for id in ids.tolist()])

@@ -112,7 +112,7 @@ def from_bare_index(index: Mapping[Any, Any], rules: TextRules | None) -> Vocab:
         word.decode("utf-8", "surrogateescape") if isinstance(word, bytes) else word: id
         for word, id in index.items()
     }
-    specials = {field: int(id) for field, id in special_ids(ids).items()}
+    specials: dict[str, Any] = {field: int(id) for field, id in special_ids(ids).items()}
     pad_id = specials.pop("pad_id", None if 0 in ids.values() else 0)
     unk_id = specials.pop("unk_id", None)
     rules = rules or TextRules.keras()

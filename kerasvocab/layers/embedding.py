@@ -57,6 +57,7 @@ class VocabEmbedding(keras.layers.Embedding):
         vectors: Mapping[str, Any] | files.StrPath | None = None,
         **kwargs: Any,
     ) -> None:
+        summary: _Summary
         if isinstance(vocab, _Summary):
             summary = vocab
         else:

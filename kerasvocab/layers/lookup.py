@@ -83,7 +83,8 @@ class VocabLookup(keras.Layer):
         """Build the vocabulary from `data`, or from its first `steps` batches."""
         if self._is_traced:
             raise VocabError(
-                f"Layer {self.name!r} has run in a graph, which would keep the old ids. Adapt a new layer."
+                f"Layer {self.name!r} has run in a graph, which would keep the old ids. "
+                "Adapt a new layer."
             )
         if steps is not None:
             is_dataset = isinstance(data, tf.data.Dataset)
@@ -160,7 +161,11 @@ class VocabLookup(keras.Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "VocabLookup":
-        settings = {**config, "vocab": None, "rules": documents.restore_rules(config["rules"])}
+        settings: dict[str, Any] = {
+            **config,
+            "vocab": None,
+            "rules": documents.restore_rules(config["rules"]),
+        }
         layer = cls(**settings)
         if config["vocab"] is not None:
             layer._use(Vocab._from_json(config["vocab"], f"The vocabulary of layer {layer.name!r}"))

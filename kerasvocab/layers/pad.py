@@ -13,7 +13,7 @@ from kerasvocab.graph.arrays import Rows
 from kerasvocab.layers.origin import Origin, origin_of, with_origin
 
 # 16, 24, 32, 48...: few shapes for XLA to compile, at a third more steps at worst.
-_COARSE_WIDTHS = np.int32([base << power for power in range(3, 29) for base in (2, 3)])
+_COARSE_WIDTHS = np.array([base << power for power in range(3, 29) for base in (2, 3)], np.int32)
 
 
 def _copy_rows(rows: Rows, width: Any, pad_id: int, empty_id: int | None) -> tf.Tensor:
@@ -109,7 +109,8 @@ class MaskedPad(keras.Layer):
             for layer in keras_internals.layers_of(model, keras_internals.CUDNN_LAYERS):
                 if layer.use_cudnn is True:
                     raise VocabError(
-                        f"Layer {layer.name!r} has use_cudnn=True, but cuDNN rejects padding before the "
+                        f"Layer {layer.name!r} has use_cudnn=True, "
+                        "but cuDNN rejects padding before the "
                         'text. Use MaskedPad(padding="post"), or leave use_cudnn out.'
                     )
                 layer.use_cudnn = False

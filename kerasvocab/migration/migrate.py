@@ -51,8 +51,10 @@ def check_id_range(vocab: Vocab, model: Any, max_len: int) -> None:
                 f"The model does not run on {max_len} ids: {error.message[:300]}"
             ) from None
         raise VocabError(
-            f"The tokenizer gives ids up to {len(vocab) - 1}, but the model's Embedding has {rows[1]} rows. "
-            f"That fails on a CPU and passes silently on a GPU. Pass --num-words {rows[1]} to treat the "
+            f"The tokenizer gives ids up to {len(vocab) - 1}, "
+            f"but the model's Embedding has {rows[1]} rows. "
+            "That fails on a CPU and passes silently on a GPU. "
+            f"Pass --num-words {rows[1]} to treat the "
             "rarer words as unknown, or check that the two files belong together."
         ) from None
 

@@ -41,7 +41,8 @@ def load(path: files.StrPath, allow_code: bool) -> Any:
     )
     if code and not allow_code:
         raise VocabError(
-            f"{path} holds code ({code:.100}) that would run as it opens. If you trust the file, pass --allow-code."
+            f"{path} holds code ({code:.100}) that would run as it opens. If you trust the file, "
+            "pass --allow-code."
         )
     library = keras
     if not version.startswith("3"):
@@ -49,7 +50,8 @@ def load(path: files.StrPath, allow_code: bool) -> Any:
             import tf_keras as library  # type: ignore[no-redef]
         except ImportError:
             raise VocabError(
-                f'{path} is a Keras 2 model, which needs the "legacy" extra: pip install ".[legacy]".'
+                f'{path} is a Keras 2 model, which needs the "legacy" extra: '
+                'pip install ".[legacy]".'
             ) from None
     try:
         with warnings.catch_warnings():
@@ -90,7 +92,8 @@ def _describe(path: Path) -> tuple[str, list[Any], set[str]]:
     with h5py.File(path, "r") as file:
         if "model_config" not in file.attrs:
             raise VocabError(
-                f"{path} holds weights alone. Load them into their model, and save that with model.save."
+                f"{path} holds weights alone. Load them into their model, "
+                "and save that with model.save."
             )
         version = file.attrs.get("keras_version", "2")
         return (

@@ -30,11 +30,13 @@ def headlines(figures: dict[str, Any]) -> list[str]:
         row for row in figures["max_len"] if row["max_len"] == figures["suggested_max_len"]
     )
     lines = [
-        f"{figures['texts']:,} texts, {figures['tokens']:,} tokens, {figures['distinct']:,} distinct; "
+        f"{figures['texts']:,} texts, {figures['tokens']:,} tokens, "
+        f"{figures['distinct']:,} distinct; "
         f"{figures['rare'][0]['share_of_distinct']:.0%} of those occur once.",
         f"Vocabulary size by coverage: {sizes}.",
         f"Lengths: median {figures['lengths']['50']:,}, longest {figures['lengths']['100']:,}. "
-        f"Suggested max_len: {suggested['max_len']:,}, which cuts {suggested['texts_cut']:.1%} of the "
+        f"Suggested max_len: {suggested['max_len']:,}, "
+        f"which cuts {suggested['texts_cut']:.1%} of the "
         f"texts and is {suggested['padding']:.0%} padding.",
     ]
     if unknown := figures["unknown"]:
@@ -115,8 +117,8 @@ def render(figures: dict[str, Any], images: dict[str, str]) -> str:
         + rare,
         "Commonest tokens": _tokens(figures["commonest"]),
         "Lengths": _pair(images["lengths"], images["max_len"])
-        + "<p>The suggestion keeps 95% of the texts whole. Batching by length avoids most of the padding.</p>"
-        + costs,
+        + "<p>The suggestion keeps 95% of the texts whole. "
+        "Batching by length avoids most of the padding.</p>" + costs,
     }
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8">'
@@ -130,4 +132,5 @@ def render(figures: dict[str, Any], images: dict[str, str]) -> str:
 
 def framed(page: str) -> str:
     """For a notebook, whose own styles the page must not touch."""
-    return f'<iframe sandbox srcdoc="{html.escape(page)}" style="width:100%;height:48rem;border:0"></iframe>'
+    style = "width:100%;height:48rem;border:0"
+    return f'<iframe sandbox srcdoc="{html.escape(page)}" style="{style}"></iframe>'

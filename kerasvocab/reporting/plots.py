@@ -1,4 +1,4 @@
-"""The report's plots. They hold no tokens: a browser has the fonts for those, and Matplotlib not."""
+"""The report's plots. They hold no tokens: Matplotlib lacks the fonts that a browser has."""
 
 import base64
 import io

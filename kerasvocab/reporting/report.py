@@ -21,7 +21,7 @@ _SPECIAL_TOKENS = 2
 
 
 class Report:
-    """Figures and plots for choosing a vocabulary size and a `max_len`. A notebook shows it as a page.
+    """Figures and plots for choosing a vocabulary size and a `max_len`. A notebook shows them.
 
     Args:
         texts: Any iterable of texts, read once.

@@ -42,7 +42,7 @@ def batch_by_length(
         seed: Makes the order repeatable.
 
     Example:
-        >>> batches = batch_by_length(["a", "a long one", "b", "also long"], [0, 1, 0, 1], batch_size=2)
+        >>> batches = batch_by_length(["a", "long", "b", "longer"], [0, 1, 0, 1], batch_size=2)
         >>> sorted(labels.numpy().tolist() for _, labels in batches)
         [[0, 0], [1, 1]]
     """

@@ -29,7 +29,8 @@ def input_tensors(model: keras.Model, x: Any) -> Any:
     if isinstance(x, Mapping) or hasattr(x, "columns"):
         if missing := [name for name in names if name not in x]:
             raise VocabError(
-                f"The model's input {missing[0]!r} is not among {list(x)!r:.200}. Pass a column, or name the keras.Input."
+                f"The model's input {missing[0]!r} is not among {list(x)!r:.200}. Pass a column, "
+                "or name the keras.Input."
             )
         given = [x[name] for name in names]
     elif len(declared) == 1:
@@ -41,7 +42,8 @@ def input_tensors(model: keras.Model, x: Any) -> Any:
         given = list(x)
     else:
         raise VocabError(
-            f"The model has {len(declared)} inputs. Pass a list of that many, or a dict with the keys {names}."
+            f"The model has {len(declared)} inputs. Pass a list of that many, "
+            f"or a dict with the keys {names}."
         )
     tensors = [_input_tensor(value, tensor) for value, tensor in zip(given, declared, strict=True)]
     return keras.tree.lists_to_tuples(keras.tree.pack_sequence_as(model.input, tensors))
@@ -126,9 +128,14 @@ def mapped_outside(dataset: tf.data.Dataset, function: Any) -> tf.data.Dataset:
     """
     concrete = function.get_concrete_function(dataset.element_spec)
     signature = tf.nest.map_structure(tf.type_spec_from_value, concrete.structured_outputs)
-    mapped = tf.data.Dataset.from_generator(
-        lambda: map(concrete, dataset), output_signature=signature
-    )
+
+    def results() -> Iterator[Any]:
+        try:
+            yield from map(concrete, dataset)
+        except tf.errors.InvalidArgumentError as error:  # tf.data would report it as unknown
+            raise VocabError(error.message) from None
+
+    mapped = tf.data.Dataset.from_generator(results, output_signature=signature)
     count = dataset.cardinality()
     return mapped.apply(tf.data.experimental.assert_cardinality(count)) if count > 0 else mapped
 

@@ -110,10 +110,9 @@ class TextModel(keras.Model):
             training, validation_data = self._split(x, y, sample_weight, validation_split)
             x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(training)
         if validation_data is not None:
-            parts = keras.utils.unpack_x_y_sample_weight(validation_data)
-            validation_data = self._encoded(
-                self._batches(*parts, validation_batch_size or batch_size)
-            )
+            texts, labels, weights = keras.utils.unpack_x_y_sample_weight(validation_data)
+            batches = self._batches(texts, labels, weights, validation_batch_size or batch_size)
+            validation_data = self._encoded(batches)
         return super().fit(
             self._encoded(self._batches(x, y, sample_weight, batch_size, shuffle), training=True),
             epochs=epochs,
