@@ -203,7 +203,7 @@ def _padding_message(caught: list[warnings.WarningMessage]) -> str:
     )
     return (
         f"A text's prediction depends on the other texts in its batch. {culprit}, "
-        "and MaskedPad pads "
-        "to the batch's longest row. Pad to a fixed length, as in MaskedPad(max_len=200), or use "
-        "layers that honour masks, such as VocabEmbedding, GRU and GlobalAveragePooling1D."
+        "and MaskedPad pads to the batch's longest row. Pad to a fixed length, as in "
+        "MaskedPad(max_len=200), or use layers that honour masks, such as VocabEmbedding, GRU "
+        "and GlobalAveragePooling1D."
     )

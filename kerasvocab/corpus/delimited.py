@@ -133,10 +133,8 @@ def read(
                 yield row[place]
             elif _is_blank(row):
                 continue
-            elif len(row) > place and _is_blank(
-                row[width:]
-            ):  # an empty text, or ragged empty cells
-                yield row[place]
+            elif len(row) > place and _is_blank(row[width:]):
+                yield row[place]  # an empty text, or a row with ragged empty cells
             else:
                 raise VocabError(
                     f"Line {reader.line_num} of {source} has {len(row)} fields, "

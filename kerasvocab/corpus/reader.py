@@ -113,8 +113,7 @@ class Reader:
         except UnicodeError as error:
             raise VocabError(
                 f"{source} is not {self.encoding} text ({getattr(error, 'reason', error)}). "
-                "Give its "
-                "encoding with --encoding, such as cp1252, latin-1 or utf-16."
+                "Give its encoding with --encoding, such as cp1252, latin-1 or utf-16."
             ) from None
         except (OSError, EOFError, zlib.error) as error:
             raise VocabError(

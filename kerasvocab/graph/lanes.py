@@ -63,7 +63,7 @@ class Lanes:
         return all_of(self._low_bits_in({byte - 0x80 for byte in members}), self.high)
 
     def _low_bits_in(self, members: Collection[int]) -> tf.Tensor:
-        # Adding 128 - edge sets the top bit from `edge` up. Members lie above an odd count of edges.
+        # Adding 128 - edge sets the top bit from `edge` up. Members pass an odd count of edges.
         edges = sorted((set(members) ^ {byte + 1 for byte in members}) - {0x80})
         reached = [self._low_bits + repeated(0x80 - edge) for edge in edges]
         return functools.reduce(bitwise.bitwise_xor, reached or [self._low_bits])

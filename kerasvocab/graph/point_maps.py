@@ -20,7 +20,7 @@ class PointMap:
         order = np.array(
             [numbers.setdefault(block.tobytes(), len(numbers)) for block in blocks], np.int32
         )
-        self._shifts = (order - np.arange(len(blocks), dtype=np.int32)) << _BLOCK_BITS
+        self._shifts = (order - np.arange(len(blocks), dtype=np.int32)) * (1 << _BLOCK_BITS)
         self._values = np.frombuffer(b"".join(numbers), np.int32)
 
     @classmethod

@@ -231,8 +231,8 @@ def _recognize(value: Any) -> Found | None:
         if not is_tokenizer and {"word_index", "filters", "char_level"} <= value.fields.keys():
             raise VocabError(
                 f"The class {ascii(value.name)} looks like a Tokenizer, "
-                "but its methods may differ from "
-                "Keras's. If they do not, load it in its own program and save tokenizer.to_json()."
+                "but its methods may differ from Keras's. "
+                "If they do not, load it in its own program and save tokenizer.to_json()."
             )
         return Found("tokenizer", value.fields) if is_tokenizer else None
     if isinstance(value, keras_lookup.LAYERS):

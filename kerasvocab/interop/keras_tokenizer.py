@@ -59,8 +59,8 @@ def completed(fields: Mapping[Any, Any]) -> dict[str, Any]:
         )
         raise VocabError(
             f"This Tokenizer has a custom analyzer ({name}), "
-            "which is Python code and cannot run in a "
-            "graph. Import its word_index with rules=TextRules(...) that do the same."
+            "which is Python code and cannot run in a graph. "
+            "Import its word_index with rules=TextRules(...) that do the same."
         )
     if not isinstance(fields.get("word_index"), Mapping):
         raise VocabError("This Tokenizer has no word_index: it was never fitted.")

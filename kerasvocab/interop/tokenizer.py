@@ -17,11 +17,8 @@ from kerasvocab.interop import importing, keras_tokenizer
 from kerasvocab.rules import KERAS_FILTERS
 from kerasvocab.vocab import Vocab
 
-Batch = tuple[
-    list[Any], np.ndarray, np.ndarray
-]  # distinct words, every word as an index, row splits
-
-
+# The distinct words, every word as an index into them, and row splits.
+Batch = tuple[list[Any], np.ndarray, np.ndarray]
 Result = TypeVar("Result")
 
 
@@ -205,10 +202,10 @@ class Tokenizer:
             if mode == "tfidf":
                 docs = np.array([self.index_docs.get(id, 0) for id in ids.tolist()])
                 row[ids] = (1 + np.log(counts)) * np.log(1 + self.document_count / (1 + docs))
+            elif mode == "freq":
+                row[ids] = counts / max(len(sequence), 1)
             else:
-                row[ids] = {"binary": 1, "count": counts, "freq": counts / max(len(sequence), 1)}[
-                    mode
-                ]
+                row[ids] = counts if mode == "count" else 1
         return matrix
 
     def get_config(self) -> dict[str, Any]:

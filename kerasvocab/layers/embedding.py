@@ -113,7 +113,7 @@ class VocabEmbedding(keras.layers.Embedding):
         pad_id, empty_id = self._summary.pad_id, self._summary.empty_id
         inputs = tf.where(mask, inputs, pad_id)  # a pad value need not be an id
         if len(inputs.shape) == 2:
-            # Ids that came through tf.data have lost their origin, and MaskedPad could not fill them.
+            # Ids from tf.data have lost their origin, so MaskedPad could not fill empty rows.
             is_empty = ~tf.reduce_any(mask, axis=1, keepdims=True)
             filled = is_empty & tf.equal(tf.range(tf.shape(inputs)[1]), 0)
             inputs, mask = tf.where(filled, empty_id, inputs), mask | filled

@@ -44,8 +44,6 @@ def check_fingerprint(store: Any, fingerprint: str, layer_name: str) -> None:
     if not is_stored or np.asarray(store[STORED_FINGERPRINT]).tobytes().hex() != fingerprint:
         raise VocabError(
             f"These weights were saved with {'another' if is_stored else 'no'} vocabulary, "
-            "so they do "
-            f"not fit the ids of layer {layer_name!r}. "
-            "Build the model with the vocabulary that they "
-            "were trained with, or load the whole .keras model."
+            f"so they do not fit the ids of layer {layer_name!r}. Build the model with the "
+            "vocabulary that they were trained with, or load the whole .keras model."
         )

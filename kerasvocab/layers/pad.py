@@ -110,8 +110,8 @@ class MaskedPad(keras.Layer):
                 if layer.use_cudnn is True:
                     raise VocabError(
                         f"Layer {layer.name!r} has use_cudnn=True, "
-                        "but cuDNN rejects padding before the "
-                        'text. Use MaskedPad(padding="post"), or leave use_cudnn out.'
+                        "but cuDNN rejects padding before the text. "
+                        'Use MaskedPad(padding="post"), or leave use_cudnn out.'
                     )
                 layer.use_cudnn = False
 

@@ -54,8 +54,8 @@ def check_id_range(vocab: Vocab, model: Any, max_len: int) -> None:
             f"The tokenizer gives ids up to {len(vocab) - 1}, "
             f"but the model's Embedding has {rows[1]} rows. "
             "That fails on a CPU and passes silently on a GPU. "
-            f"Pass --num-words {rows[1]} to treat the "
-            "rarer words as unknown, or check that the two files belong together."
+            f"Pass --num-words {rows[1]} to treat the rarer words as unknown, "
+            "or check that the two files belong together."
         ) from None
 
 

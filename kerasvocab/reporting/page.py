@@ -36,8 +36,8 @@ def headlines(figures: dict[str, Any]) -> list[str]:
         f"Vocabulary size by coverage: {sizes}.",
         f"Lengths: median {figures['lengths']['50']:,}, longest {figures['lengths']['100']:,}. "
         f"Suggested max_len: {suggested['max_len']:,}, "
-        f"which cuts {suggested['texts_cut']:.1%} of the "
-        f"texts and is {suggested['padding']:.0%} padding.",
+        f"which cuts {suggested['texts_cut']:.1%} of the texts "
+        f"and is {suggested['padding']:.0%} padding.",
     ]
     if unknown := figures["unknown"]:
         before = unknown["rate_when_built"]
