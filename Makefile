@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN = PYTHONPATH=examples TF_CPP_MIN_LOG_LEVEL=2 $(VENV)/bin/python
 
-.PHONY: demo test lint vocabs benchmarks
+.PHONY: demo test test-slow lint vocabs benchmarks
 
 demo: $(VENV)/with-demo
 	$(RUN) examples/train_imdb.py $(ARGS)
 
 test: $(VENV)/with-test
 	$(VENV)/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+test-slow:
+	$(MAKE) test ARGS="-m slow"
 
 lint: $(VENV)/with-test $(VENV)/with-lint
 	$(VENV)/bin/ruff check .

@@ -17,8 +17,9 @@ class Progress:
         return self
 
     def advance(self, amount: int = 1) -> None:
+        is_first = not self._done  # tracing a graph makes even a tiny first batch slow
         self._done += amount
-        if time.monotonic() >= self._due:
+        if not is_first and time.monotonic() >= self._due:
             self._show(end="\r" if self._rewrites else "\n")
             self._due = time.monotonic() + (0.2 if self._rewrites else 10)
 

@@ -1,3 +1,4 @@
+import gc
 import gzip
 import io
 import json
@@ -6,17 +7,19 @@ import sys
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # the workers of pytest use the other cores
 
 import keras  # noqa: E402
 import pytest  # noqa: E402
 import tensorflow as tf  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 from imdb_data import load_imdb  # noqa: E402
-from support import CORPUS, SHARED  # noqa: E402
+from support import CORPUS, LIGHT_RULES, SHARED  # noqa: E402
 
 import kerasvocab as kv  # noqa: E402
 from kerasvocab_cli.__main__ import main  # noqa: E402
 
+gc.set_threshold(100_000)  # each pass of the collector walks all of TensorFlow's objects
 # Two devices for MirroredStrategy. This has to come before TensorFlow's first op.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
@@ -42,6 +45,11 @@ def _seeded():
 @pytest.fixture(scope="session")
 def vocab():
     return kv.build_vocab(CORPUS)
+
+
+@pytest.fixture(scope="session")
+def light_vocab():
+    return kv.build_vocab(CORPUS, rules=LIGHT_RULES)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ import sys
 
 import keras
 import tensorflow as tf
-from support import CORPUS, LABELS, TEXTS, classifier
+from support import CORPUS, LABELS, LIGHT_RULES, TEXTS, classifier
 
 import kerasvocab as kv
 
@@ -27,4 +27,4 @@ if __name__ == "__main__":
         {"cluster": cluster, "task": {"type": "worker", "index": int(number)}}
     )
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
-    print(json.dumps(train(kv.build_vocab(CORPUS), strategy.scope())))
+    print(json.dumps(train(kv.build_vocab(CORPUS, rules=LIGHT_RULES), strategy.scope())))

@@ -25,6 +25,11 @@ CORPUS = [
 ]
 TEXTS = ["good film", "the plot was bad and the music was awful", "", "great", "!!!", "a zzz story"]
 LABELS = [1, 0, 0, 1, 0, 1]
+# For tests that are not about tokenizing. A long separator rules out the short cuts, which leaves
+# a tenth of the graph to trace, optimize and export.
+LIGHT_RULES = kv.TextRules(
+    split="separator", separator="||", filters=" ,!", normalize=None, lowercase="ascii"
+)
 
 AWKWARD = (
     list("aAbBjJIiesStTmdrvl019 \t\n\r\x0b\x0c\x1c\x00\x7f'’‘.,:^`_-#*<=>|\\!")
@@ -46,9 +51,8 @@ def is_same_in_this_python(char):
 
 
 def texts_of(*extra, characters=None):
-    characters = characters or st.characters(exclude_categories=["Cs"]).filter(
-        is_same_in_this_python
-    )
+    if characters is None:
+        characters = st.characters(exclude_categories=["Cs"]).filter(is_same_in_this_python)
     common = st.sampled_from([*AWKWARD, *extra])
     return st.lists(st.one_of(common, common, common, characters), max_size=14).map("".join)
 

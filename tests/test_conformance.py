@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import CORPUS, TEXTS, assert_close, classifier, front, served, stock_model
+from support import CORPUS, TEXTS, assert_close, classifier, front, served, stock_model, untraced
 
 import kerasvocab as kv
 
@@ -68,7 +68,7 @@ def test_start_and_end_tokens_survive_truncation(vocab):
 
 
 def test_the_vocabulary_travels_with_the_model(vocab, tmp_path):
-    model = classifier(vocab)
+    model = classifier(vocab, keras.layers.GlobalAveragePooling1D())
     model.save(tmp_path / "model.keras")
     rebuilt = [kv.TextModel.from_config(model.get_config()), keras.models.clone_model(model)]
     for other in rebuilt:
@@ -81,8 +81,8 @@ def test_the_vocabulary_travels_with_the_model(vocab, tmp_path):
     for other in rebuilt + copies:
         assert type(other) is kv.TextModel
         assert other.layers[1].vocab == vocab
-    for other in (rebuilt[1], copies[0]):
-        assert_close(other(TEXTS), model(TEXTS))
+        with untraced():
+            assert_close(other(TEXTS), model(TEXTS))
 
 
 def test_both_exports_predict_what_the_model_does(vocab, tmp_path):

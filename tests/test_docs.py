@@ -45,5 +45,5 @@ def test_examples_run(page, users_files, cli):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    targets = re.findall(r"\]\((?!http)([\w./-]+)[#)]", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []

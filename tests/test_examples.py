@@ -39,15 +39,22 @@ def test_the_tagger_learns():
 
 
 @pytest.mark.parametrize(
-    ("kind", "size", "ids"),
+    ("kind", "ids"),
     [
-        ("word", 5002, [2, 1327, 85]),
-        ("char", None, [29, 11, 3, 2, 16, 6, 24, 7, 3, 27, 8, 2, 19, 10, 3, 5, 4, 53]),
-        ("bpe", 25_000, [504, 362, 328, 602, 35]),
+        ("word", [2, 1327, 85]),
+        ("char", [29, 11, 3, 2, 16, 6, 24, 7, 3, 27, 8, 2, 19, 10, 3, 5, 4, 53]),
+        ("bpe", [504, 362, 328, 602, 35]),
     ],
 )
-def test_saved_vocabularies_keep_their_ids_and_can_be_rebuilt(imdb, tmp_path, kind, size, ids):
+def test_saved_vocabularies_keep_their_ids(kind, ids):
+    assert (
+        kv.Vocab.load(ROOT / f"saved_vocabs/imdb_{kind}.json").encode("The movie's great!") == ids
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "size"), [("word", 5002), ("char", None), ("bpe", 25_000)])
+def test_saved_vocabularies_can_be_rebuilt(imdb, tmp_path, kind, size):
     path = ROOT / f"saved_vocabs/imdb_{kind}.json"
-    assert kv.Vocab.load(path).encode("The movie's great!") == ids
     kv.build_vocab(imdb, kind=kind, size=size).save(tmp_path / "rebuilt.json")
     assert (tmp_path / "rebuilt.json").read_text() == path.read_text()

@@ -127,13 +127,13 @@ def with_defaults(node):
 
 @pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this build registers no GPU kernels")
 @pytest.mark.parametrize("packed", [False, True])
-def test_every_op_after_the_ids_has_a_gpu_kernel(exported, vocab, packed, tmp_path):
+def test_every_op_after_the_ids_has_a_gpu_kernel(exported, light_vocab, packed, tmp_path):
     path = exported[0]
     if packed:
         path = tmp_path / "packed"
         kv.export(
             classifier(
-                vocab,
+                light_vocab,
                 kv.PackedRNN(layers.LSTMCell(3), return_sequences=True),
                 layers.GlobalAveragePooling1D(),
             ),
@@ -147,27 +147,27 @@ def test_every_op_after_the_ids_has_a_gpu_kernel(exported, vocab, packed, tmp_pa
     assert [n.name for n in nodes if any(value.type == string for value in n.attr.values())] == []
 
 
-def test_the_optimizer_swaps_cudnn_in_on_its_device(exported, vocab, tmp_path, monkeypatch):
+def test_the_optimizer_swaps_cudnn_in_on_its_device(exported, light_vocab, tmp_path, monkeypatch):
     twins = [f for f in all_functions(exported[0]) if f.attr["api_preferred_device"].s == b"GPU"]
     assert len({twin.attr["api_implements"].s for twin in twins}) == 4
     monkeypatch.setattr(cudnn, "CUDNN_DEVICE", "CPU")
-    classifier(vocab).export(tmp_path / "swapped", verbose=False)
+    classifier(light_vocab).export(tmp_path / "swapped", verbose=False)
     with pytest.raises(tf.errors.OpError, match="CudnnRNNV3"):
         served(tmp_path / "swapped", TEXTS)
 
 
-def test_stock_export_of_a_text_model_is_portable_too(vocab, tmp_path):
-    model = classifier(vocab)
+def test_stock_export_of_a_text_model_is_portable_too(light_vocab, tmp_path):
+    model = classifier(light_vocab)
     with keras_internals.assuming_gpu():
         model.export(tmp_path / "stock", verbose=False)
     assert_close(served(tmp_path / "stock", TEXTS), model(TEXTS))
 
 
 @pytest.mark.filterwarnings("ignore:.*does not support masking")
-def test_a_prediction_that_depends_on_neighbours_is_refused(vocab, tmp_path):
+def test_a_prediction_that_depends_on_neighbours_is_refused(light_vocab, tmp_path):
     def convolution(**padding):
         return classifier(
-            vocab,
+            light_vocab,
             layers.Conv1D(4, 3, padding="same", name="conv"),
             layers.GlobalMaxPooling1D(),
             **padding,
@@ -181,11 +181,11 @@ def test_a_prediction_that_depends_on_neighbours_is_refused(vocab, tmp_path):
     assert os.listdir(tmp_path) == ["served"]
 
 
-def test_an_export_that_differs_from_the_model_is_refused(vocab, tmp_path):
+def test_an_export_that_differs_from_the_model_is_refused(light_vocab, tmp_path):
     differs = layers.Lambda(lambda x: x + float(tf.executing_eagerly()), output_shape=(8,))
     with pytest.raises(kv.VocabError, match="does not predict what the live model does"):
         kv.export(
-            stock_model([*front(vocab), layers.GlobalAveragePooling1D(), differs]),
+            stock_model([*front(light_vocab), layers.GlobalAveragePooling1D(), differs]),
             tmp_path / "served",
         )
 
@@ -196,9 +196,9 @@ def test_another_folder_is_never_replaced(vocab, tmp_path):
         kv.export(classifier(vocab), tmp_path)
 
 
-def test_several_inputs_and_named_outputs(vocab, tmp_path):
+def test_several_inputs_and_named_outputs(light_vocab, tmp_path):
     text, stars = keras.Input((1,), dtype="string", name="review"), keras.Input((2,), name="stars")
-    tokens = keras.Sequential(front(vocab, padding="pre"))(text)
+    tokens = keras.Sequential(front(light_vocab, padding="pre"))(text)
     joined = layers.Concatenate()([layers.GlobalAveragePooling1D()(tokens), stars])
     model = keras.Model([text, stars], {"score": layers.Dense(1)(joined), "tokens": tokens})
     kv.export(model, tmp_path / "served")

@@ -85,8 +85,8 @@ class Subclassed(keras.Model):
 @pytest.mark.parametrize(
     "make", [Subclassed, lambda v: keras.Sequential([*front(v), keras.layers.GRU(3)])]
 )
-def test_stock_models_train_where_keras_sees_a_gpu(vocab, make, monkeypatch, tmp_path):
-    model, strings = make(vocab), tf.constant(TEXTS)
+def test_stock_models_train_where_keras_sees_a_gpu(light_vocab, make, monkeypatch, tmp_path):
+    model, strings = make(light_vocab), tf.constant(TEXTS)
     with monkeypatch.context() as patch:
         patch.setattr(
             tf.config,
@@ -98,9 +98,8 @@ def test_stock_models_train_where_keras_sees_a_gpu(vocab, make, monkeypatch, tmp
     assert np.isfinite(model.fit(strings, np.ones((6, 3)), verbose=0).history["loss"]).all()
     kv.export(model, tmp_path / "served")
     assert_close(served(tmp_path / "served", strings), model(strings))
-    model.export(
-        tmp_path / "stock", verbose=False, input_signature=[tf.TensorSpec([None], tf.string)]
-    )
+    signature = [tf.TensorSpec([None], tf.string)]  # for a subclassed model, Keras assumes floats
+    model.export(tmp_path / "stock", verbose=False, input_signature=signature)
     assert_close(served(tmp_path / "stock", strings), model(strings))
 
 

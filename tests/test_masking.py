@@ -31,18 +31,17 @@ def embedding_for(vocab, stock):
 
 @pytest.mark.parametrize("stock", [False, True], ids=["ours", "stock"])
 @pytest.mark.parametrize("body", BODIES)
-def test_padding_and_neighbours_change_nothing(vocab, body, stock, tmp_path):
+def test_padding_and_neighbours_change_nothing(light_vocab, body, stock, tmp_path):
     def build(pad):
         text = keras.Input((), dtype="string")
-        x = embedding_for(vocab, stock)(pad(kv.VocabLookup(vocab)(text)))
-        model = keras.Model(text, layers.Dense(1)(BODIES[body](x)))
-        model.compile(loss="mse")
-        return model
+        x = embedding_for(light_vocab, stock)(pad(kv.VocabLookup(light_vocab)(text)))
+        return keras.Model(text, layers.Dense(1)(BODIES[body](x)))
 
     tight, wide = build(kv.MaskedPad()), build(kv.MaskedPad(14))
     wide.set_weights(tight.get_weights())
     wide.save(tmp_path / "wide.keras")
     wide = keras.models.load_model(tmp_path / "wide.keras")
+    wide.compile(loss="mse")
     strings = tf.constant(TEXTS)
     alone = np.concatenate([tight(strings[row : row + 1]) for row in range(len(TEXTS))])
     assert_close(tight(strings), alone)
@@ -53,11 +52,15 @@ def test_padding_and_neighbours_change_nothing(vocab, body, stock, tmp_path):
 
 
 @pytest.mark.parametrize("stock", [False, True], ids=["ours", "stock"])
-def test_a_loss_per_token_ignores_padding(vocab, stock):
-    body = [embedding_for(vocab, stock), layers.GRU(4, return_sequences=True), layers.Dense(2)]
+def test_a_loss_per_token_ignores_padding(light_vocab, stock):
+    body = [
+        embedding_for(light_vocab, stock),
+        layers.GRU(4, return_sequences=True),
+        layers.Dense(2),
+    ]
     losses = []
     for width in (9, 30):
-        model = stock_model([kv.VocabLookup(vocab), kv.MaskedPad(width), *body])
+        model = stock_model([kv.VocabLookup(light_vocab), kv.MaskedPad(width), *body])
         model.compile(loss="mse")
         losses.append(model.test_on_batch(tf.constant(TEXTS), np.ones((6, width, 2))))
     assert_close(*losses)

@@ -16,7 +16,7 @@ from kerasvocab.migration import migrate
 @pytest.fixture
 def tokenizer(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    legacy = Legacy()
+    legacy = Legacy(filters=" ,!", split="||")  # a small graph; see LIGHT_RULES
     legacy.fit_on_texts(CORPUS)
     (tmp_path / "tokenizer.pickle").write_bytes(pickle.dumps(legacy))
     return legacy
@@ -115,6 +115,7 @@ def test_a_wrapped_tensorflow_call_needs_consent(cli, tokenizer):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not (SHARED / "legacy").exists(),
     reason="needs legacy/ in a folder named shared beside the checkout",

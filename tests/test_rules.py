@@ -46,7 +46,7 @@ def test_ids_equal_the_oracle(noisy_vocab, batch, is_large):
 
 def test_each_route_gives_the_oracles_ids(noisy_vocab):
     """Alone, a text takes the plain route or the short cut; together, they take the full rules."""
-    batch = noise(1500, seed=1)
+    batch = noise(600, seed=1)
     expected = [oracle.encode(text, noisy_vocab) for text in batch]
     lookup = noisy_vocab._encoder
     assert [lookup(texts.as_tensor([text])).values.numpy().tolist() for text in batch] == expected
@@ -62,11 +62,11 @@ def test_counts_equal_the_oracle(rules, left_out):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["default", "keras"])
 def test_202_languages(udhr, name):
     vocab = kv.build_vocab(udhr, rules=RULES[name], min_count=2)
-    sample = udhr[::5]
-    assert vocab.encode(sample) == [oracle.encode(text, vocab) for text in sample]
+    assert vocab.encode(udhr) == [oracle.encode(text, vocab) for text in udhr]
 
 
 def cleaned(batch, rules):

@@ -74,10 +74,12 @@ def test_imdb_and_noise(model, imdb):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_202_languages(model, udhr):
-    assert imported(model).encode(udhr[::3]) == reference(download(model))(udhr[::3])
+@pytest.mark.parametrize("step", [15, pytest.param(1, marks=pytest.mark.slow)])
+def test_202_languages(model, udhr, step):
+    assert imported(model).encode(udhr[::step]) == reference(download(model))(udhr[::step])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [GPT2, BERT])
 def test_every_assigned_plane(model):
     points = [

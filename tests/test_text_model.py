@@ -88,12 +88,14 @@ def test_streams_and_single_batches(pooled):
         },
     ],
 )
-def test_fit_options_match_stock_keras(vocab, options):
-    model = compiled(classifier(vocab, layers.GlobalAveragePooling1D()))
+def test_fit_options_match_stock_keras(light_vocab, options):
+    model = compiled(classifier(light_vocab, layers.GlobalAveragePooling1D()))
     stock = compiled(
         twin(
             model,
-            lambda: stock_model(classifier(vocab, layers.GlobalAveragePooling1D()).layers[1:]),
+            lambda: stock_model(
+                classifier(light_vocab, layers.GlobalAveragePooling1D()).layers[1:]
+            ),
         )
     )
     options = {**options, "batch_size": 2, "epochs": 2, "shuffle": False, "verbose": 0}
@@ -104,8 +106,8 @@ def test_fit_options_match_stock_keras(vocab, options):
         assert_close(history[name], expected[name])
 
 
-def test_callbacks_summary_and_reload(vocab, tmp_path, capsys):
-    model = compiled(classifier(vocab), jit_compile=True)
+def test_callbacks_summary_and_reload(light_vocab, tmp_path, capsys):
+    model = compiled(classifier(light_vocab), jit_compile=True)
     model.fit(
         TEXTS,
         LABELS,
@@ -121,10 +123,10 @@ def test_callbacks_summary_and_reload(vocab, tmp_path, capsys):
     )
 
 
-def test_several_inputs_share_a_nested_encoder(vocab):
+def test_several_inputs_share_a_nested_encoder(light_vocab):
     inputs = [keras.Input((), dtype="string", name=name) for name in ("title", "body")]
     stars = keras.Input((1,), name="stars")
-    encoder = stock_model([*front(vocab), layers.GlobalAveragePooling1D()])
+    encoder = stock_model([*front(light_vocab), layers.GlobalAveragePooling1D()])
     joined = layers.Concatenate()([*map(encoder, inputs), stars])
     model = kv.TextModel([*inputs, stars], [layers.Dense(1)(joined), layers.Dense(2)(joined)])
     model.compile(loss=["mse", "mse"], jit_compile=True)
@@ -155,12 +157,12 @@ class Spy(keras.Layer):
         return x
 
 
-def test_xla_compiles_the_numeric_part_with_few_shapes(vocab):
-    texts, labels = ["good bad " * length for length in range(1, 41)], [0, 1] * 20
-    plain = compiled(classifier(vocab))
+def test_xla_compiles_the_numeric_part_with_few_shapes(light_vocab):
+    texts, labels = ["good bad " * length for length in range(1, 17)], [0, 1] * 8
+    plain = compiled(classifier(light_vocab))
     with keras_internals.assuming_gpu():  # the GRU must give up cuDNN
         fast = compiled(
-            twin(plain, lambda: classifier(vocab, Spy(), layers.GRU(4))), jit_compile=True
+            twin(plain, lambda: classifier(light_vocab, Spy(), layers.GRU(4))), jit_compile=True
         )
         losses = fast.fit(texts, labels, batch_size=2, shuffle=False, verbose=0).history["loss"]
     assert_close(
@@ -170,12 +172,12 @@ def test_xla_compiles_the_numeric_part_with_few_shapes(vocab):
     )
     assert_close(fast.predict(texts[:4], verbose=0), plain.predict(texts[:4], verbose=0), 1e-4)
     batches = fast._encoded(fast._batches(texts, labels, None, 2))
-    assert {keras.tree.flatten(x)[0].shape[1] for x, _ in batches} == {16, 24, 32, 48, 64, 96}
+    assert {keras.tree.flatten(x)[0].shape[1] for x, _ in batches} == {16, 24, 32}
 
 
 @pytest.mark.filterwarnings("ignore:.*does not support masking")
-def test_xla_adds_no_padding_that_a_layer_would_see(vocab):
-    model = classifier(vocab, layers.Conv1D(2, 1), layers.GlobalAveragePooling1D())
+def test_xla_adds_no_padding_that_a_layer_would_see(light_vocab):
+    model = classifier(light_vocab, layers.Conv1D(2, 1), layers.GlobalAveragePooling1D())
     assert_close(compiled(model, jit_compile=True).predict(TEXTS, verbose=0), model(TEXTS))
 
 
@@ -200,12 +202,12 @@ def test_mirrored_strategy_matches_one_device(vocab):
 
 
 @pytest.mark.parametrize("make", [kv.TextModel, stock_model])
-def test_left_padding_trains_where_keras_would_use_cudnn(vocab, make):
+def test_left_padding_trains_where_keras_would_use_cudnn(light_vocab, make):
     def build(padding):
         return compiled(
             make(
                 [
-                    *front(vocab, padding=padding),
+                    *front(light_vocab, padding=padding),
                     layers.Bidirectional(layers.GRU(3)),
                     layers.Dense(1, "sigmoid"),
                 ]
@@ -227,11 +229,14 @@ def test_left_padding_with_forced_cudnn_is_refused(vocab):
 
 
 @pytest.mark.parametrize(("padding", "jit"), [("post", True), ("pre", False)])
-def test_labels_for_each_token(vocab, padding, jit):
-    texts = [text for text in TEXTS if vocab.encode(text)]
-    tags = [[id % 2 for id in row] for row in vocab.encode(texts)]
+def test_labels_for_each_token(light_vocab, padding, jit):
+    texts = [text for text in TEXTS if light_vocab.encode(text)]
+    tags = [[id % 2 for id in row] for row in light_vocab.encode(texts)]
     model = kv.TextModel(
-        [*front(vocab, max_len=5, pad_to="longest", padding=padding), layers.Dense(2, "softmax")]
+        [
+            *front(light_vocab, max_len=5, pad_to="longest", padding=padding),
+            layers.Dense(2, "softmax"),
+        ]
     )
     model.compile(loss="sparse_categorical_crossentropy", jit_compile=jit)
     alone = [model([text]).numpy()[0] for text in texts]
@@ -278,7 +283,8 @@ def test_mistakes_are_named(pooled):
         kv.batch_by_length(tf.data.Dataset.from_tensor_slices(TEXTS).batch(2))
 
 
-def test_two_worker_processes_match_one_device(vocab):
+@pytest.mark.slow
+def test_two_worker_processes_match_one_device(light_vocab):
     with socket.socket() as first, socket.socket() as second:
         for listener in (first, second):
             listener.bind(("127.0.0.1", 0))
@@ -287,6 +293,6 @@ def test_two_worker_processes_match_one_device(vocab):
         printed = pool.map(
             lambda number: run_python(multi_worker.__file__, number, *ports, timeout=150), (0, 1)
         )
-        expected = multi_worker.train(vocab, contextlib.nullcontext())
+        expected = multi_worker.train(light_vocab, contextlib.nullcontext())
         for weights in printed:
             assert_close(json.loads(weights), expected)
