@@ -158,18 +158,19 @@ def string_table(ids: dict[bytes, int], default: int) -> tf.lookup.StaticHashTab
     return hash_table(string_tensor(list(ids)), np.array(list(ids.values()), np.int32), default)
 
 
-def subgraph(function: Callable[[tf.Tensor], Any]) -> Callable[[tf.Tensor], Any]:
-    """A function of texts that stays one node in its caller's graph.
+def subgraph(
+    function: Callable[[tf.Tensor], Any], *, inline: bool = False
+) -> Callable[[tf.Tensor], Any]:
+    """A function of texts that stays one node in its caller's graph, unless it is to be inlined.
 
-    Inlined, each use would be a copy to optimize, and a branch not taken would still cost time.
-    Such calls run one after the other, so branches that are to run side by side must not be one.
+    Inlined, each use is a copy to optimize, and a branch not taken still costs time.
     """
 
     def on_host(texts: tf.Tensor) -> Any:
         with tf.device(HOST):
             return function(texts)
 
-    attributes = {"_noinline": True}
+    attributes = {} if inline else {"_noinline": True}
     return tf.function(
         on_host, input_signature=[TEXTS], autograph=False, experimental_attributes=attributes
     )

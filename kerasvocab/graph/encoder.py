@@ -22,6 +22,7 @@ from kerasvocab.graph.plain import plain_splitter
 from kerasvocab.graph.verbatim import VerbatimTokens
 from kerasvocab.graph.wordpiece import WordPiece
 from kerasvocab.lexicon import Lexicon
+from kerasvocab.rules import TextRules
 
 MAX_BATCH_BYTES = 250_000_000  # byte offsets into the ids, four bytes each, must fit in 32 bits
 SMALL_BATCH_BYTES = 16_000  # below this, the number of ops counts for more than their work
@@ -132,10 +133,17 @@ class Encoder(tf.Module):
 
     def _encode_in_full(self, texts: tf.Tensor) -> Rows:
         kind = self._rules.kind
-        words = (split.characters if kind == "char" else split.words)(texts, self._rules)
+        words = (split.characters if kind == "char" else self._words)(texts, self._rules)
         if kind in ("word", "char"):
             return Rows(self._table.lookup(words.values), words.splits)
         return self._encode_words(words)
+
+    @staticmethod
+    def _words(texts: tf.Tensor, rules: TextRules) -> Rows:
+        # Eager calls come once a vocabulary, and take less time than tracing would.
+        if tf.executing_eagerly():
+            return split.words(texts, rules)
+        return split.splitter(rules)(texts)
 
     def _encode_words(self, words: Rows) -> Rows:
         distinct, indexes = tf.unique(words.values)
@@ -165,12 +173,12 @@ class Encoder(tf.Module):
 
     def _look_up_pieces(self, texts: tf.Tensor) -> tuple[tf.Tensor, ...]:
         """An id for each piece, the pieces in each text, and those that need the full rules."""
-        batch = pieces.Pieces(texts, self._rules)
-        keys, long = batch.keys()
-        ids = arrays.put(self._by_key.lookup(keys), long, self._by_piece.lookup(batch.spell(long)))
+        batch = pieces.cutter(self._rules)(texts)
+        long_ids = self._by_piece.lookup(batch.spell(batch.too_long))
+        ids = arrays.put(self._by_key.lookup(batch.keys), batch.too_long, long_ids)
         if self._rules.kind == "word":
             # Looked up a second time, so that settling them need not wait for all the others.
-            near = batch.near_non_ascii()
+            near = batch.near_non_ascii
             at = take(
                 near,
                 arrays.positions(tf.equal(self._by_piece.lookup(batch.spell(near)), self._unknown)),
@@ -186,7 +194,7 @@ class Encoder(tf.Module):
             odd = arrays.positions(~tf.strings.regex_full_match(spelled, "[a-zA-Z0-9]+"))
             words = Rows(spelled, tf.range(tf.size(spelled) + 1))
             return self._encode_words(
-                arrays.splice(words, odd, split.words(take(spelled, odd), self._rules))
+                arrays.splice(words, odd, self._words(take(spelled, odd), self._rules))
             )
         if self._plain is None:
             return self._encode_in_full(spelled)

@@ -6,6 +6,8 @@ itself. Most pieces are one known word, and a table answers for them.
 
 import functools
 import string
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -13,6 +15,7 @@ from tensorflow import bitwise
 
 from kerasvocab import patterns, unicode_tables
 from kerasvocab.graph import arrays, lanes, split
+from kerasvocab.graph.arrays import take
 from kerasvocab.graph.lanes import Lanes, after, all_of, any_of, before, negated
 from kerasvocab.rules import TextRules
 
@@ -39,71 +42,78 @@ def key_of(piece: bytes) -> int:
     return int.from_bytes(piece.rjust(8, b"\0"), "little", signed=True) + len(piece)
 
 
-class Pieces:
-    """The pieces of a batch of prepared texts. Under word rules, an ASCII piece is one word.
+class Pieces(NamedTuple):
+    """The pieces of a batch of prepared texts. Under word rules, an ASCII piece is one word."""
 
-    Attributes:
-        splits: Which pieces belong to which text.
-    """
-
-    def __init__(self, texts: tf.Tensor, rules: TextRules) -> None:
-        blank = (
-            _NOT_UTF8 if rules.split == "gpt2" else b" "
-        )  # in no piece, so it can part the texts
-        text_starts = arrays.splits_of(tf.strings.length(texts) + 1) + 1
-        padding = tf.strings.substr(blank * 16, 0, 8 + bitwise.bitwise_and(-text_starts[-1], 7))
-        self._text = tf.strings.reduce_join(tf.concat([[""], texts, [padding]], 0), separator=blank)
-        lowered = tf.strings.lower(self._text) if rules.lowercase else self._text
-        self._lanes = Lanes(lowered)
-        if rules.kind == "word":
-            inside = _word_bytes(self._lanes, rules)
-            edges = arrays.positions(lanes.as_bytes(bitwise.bitwise_xor(inside, before(inside))))
-            self._starts, self._ends = tf.unstack(tf.reshape(edges, [-1, 2]), 2, axis=1)
-        else:
-            inside, starts = (_gpt2_flags if rules.split == "gpt2" else _bert_flags)(self._lanes)
-            ends = all_of(before(inside), any_of(starts, negated(inside)))
-            self._starts, self._ends = (
-                arrays.positions(lanes.as_bytes(flags)) for flags in (starts, ends)
-            )
-        self._lowered, self._lengths = lowered, self._ends - self._starts
-        self.splits = arrays.search(self._starts, text_starts)
+    text: tf.Tensor  # the batch as one string
+    lowered: tf.Tensor  # the same, with ASCII lowercased if the rules say so
+    starts: tf.Tensor
+    lengths: tf.Tensor
+    splits: tf.Tensor  # which pieces belong to which text
+    keys: tf.Tensor  # each piece as `key_of` has it
+    too_long: tf.Tensor  # the positions of the pieces that fit no key
+    near_non_ascii: tf.Tensor  # and of those that share a lane with a byte beyond ASCII
 
     def spell(self, at: tf.Tensor | None = None) -> tf.Tensor:
-        """All pieces or some, with ASCII lowercased if the rules say so."""
+        """All pieces or some, from the lowercased text."""
         if at is None:
-            return tf.strings.substr(self._lowered, self._starts, self._lengths)
-        return tf.strings.substr(
-            self._lowered, arrays.take(self._starts, at), arrays.take(self._lengths, at)
-        )
-
-    def keys(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each piece as `key_of` has it, and the positions of those too long for that.
-
-        Nine in ten pieces fit in a key, and then no string has to be made, hashed and compared.
-        """
-        values, lane = self._lanes.values, bitwise.right_shift(self._starts, 3)
-        skipped_bits = tf.cast(self._starts * 8 - lane * 64, tf.uint64)
-        head = bitwise.right_shift(arrays.take(values, lane), skipped_bits)
-        # In two steps, because a shift by 64 bits is clamped to 63.
-        tail = bitwise.left_shift(
-            arrays.take(values[1:] * np.uint64(2), lane), np.uint64(63) - skipped_bits
-        )
-        lengths = tf.cast(self._lengths, tf.int64)
-        keys = bitwise.left_shift(tf.bitcast(head + tail, tf.int64), 64 - lengths * 8) + lengths
-        return keys, arrays.positions(self._lengths > KEY_BYTES)
-
-    def near_non_ascii(self) -> tf.Tensor:
-        """The positions of the pieces that share a lane with a byte beyond ASCII."""
-        firsts = arrays.positions(tf.bitcast(self._lanes.high, tf.int64)) * 8
-        near = arrays.spans(
-            arrays.search(self._ends, firsts + 1), arrays.search(self._starts, firsts + 8)
-        )
-        return tf.unique(near.values).y
+            return tf.strings.substr(self.lowered, self.starts, self.lengths)
+        return tf.strings.substr(self.lowered, take(self.starts, at), take(self.lengths, at))
 
     def in_context(self, at: tf.Tensor) -> tf.Tensor:
         """These pieces of words as they were typed, each with the separators on both sides."""
-        starts = arrays.take(self._starts, at) - 1
-        return tf.strings.substr(self._text, starts, arrays.take(self._ends, at) - starts + 1)
+        return tf.strings.substr(self.text, take(self.starts, at) - 1, take(self.lengths, at) + 2)
+
+
+@functools.lru_cache(maxsize=32)
+def cutter(rules: TextRules) -> Callable[[tf.Tensor], Pieces]:
+    """Traced and stored once. It uses no table, so its calls are inlined and run side by side."""
+    return arrays.subgraph(lambda texts: _cut(texts, rules), inline=True)
+
+
+def _cut(texts: tf.Tensor, rules: TextRules) -> Pieces:
+    blank = _NOT_UTF8 if rules.split == "gpt2" else b" "  # in no piece, so it can part the texts
+    text_starts = arrays.splits_of(tf.strings.length(texts) + 1) + 1
+    padding = tf.strings.substr(blank * 16, 0, 8 + bitwise.bitwise_and(-text_starts[-1], 7))
+    text = tf.strings.reduce_join(tf.concat([[""], texts, [padding]], 0), separator=blank)
+    lowered = tf.strings.lower(text) if rules.lowercase else text
+    data = Lanes(lowered)
+    starts, ends = _edges(data, rules)
+    lengths = ends - starts
+    high_lanes = arrays.positions(tf.bitcast(data.high, tf.int64)) * 8
+    near = arrays.spans(arrays.search(ends, high_lanes + 1), arrays.search(starts, high_lanes + 8))
+    return Pieces(
+        text,
+        lowered,
+        starts,
+        lengths,
+        splits=arrays.search(starts, text_starts),
+        keys=_keys(data.values, starts, lengths),
+        too_long=arrays.positions(lengths > KEY_BYTES),
+        near_non_ascii=tf.unique(near.values).y,
+    )
+
+
+def _edges(data: Lanes, rules: TextRules) -> Sequence[tf.Tensor]:
+    """Where the pieces start, and where they end."""
+    if rules.kind == "word":
+        inside = _word_bytes(data, rules)
+        edges = arrays.positions(lanes.as_bytes(bitwise.bitwise_xor(inside, before(inside))))
+        return tf.unstack(tf.reshape(edges, [-1, 2]), 2, axis=1)
+    inside, starts = (_gpt2_flags if rules.split == "gpt2" else _bert_flags)(data)
+    ends = all_of(before(inside), any_of(starts, negated(inside)))
+    return [arrays.positions(lanes.as_bytes(flags)) for flags in (starts, ends)]
+
+
+def _keys(values: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Nine in ten pieces fit in a key, and then no string has to be made, hashed and compared."""
+    lane = bitwise.right_shift(starts, 3)
+    skipped_bits = tf.cast(starts * 8 - lane * 64, tf.uint64)
+    head = bitwise.right_shift(take(values, lane), skipped_bits)
+    # In two steps, because a shift by 64 bits is clamped to 63.
+    tail = bitwise.left_shift(take(values[1:] * np.uint64(2), lane), np.uint64(63) - skipped_bits)
+    lengths = tf.cast(lengths, tf.int64)
+    return bitwise.left_shift(tf.bitcast(head + tail, tf.int64), 64 - lengths * 8) + lengths
 
 
 def _word_bytes(text: Lanes, rules: TextRules) -> tf.Tensor:

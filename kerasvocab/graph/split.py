@@ -82,6 +82,12 @@ def words(texts: tf.Tensor, rules: TextRules) -> Rows:
     return _at_separator(utf8.encode(points), rules.separator, filters_of(rules))
 
 
+@functools.lru_cache(maxsize=32)
+def splitter(rules: TextRules) -> Callable[[tf.Tensor], Rows]:
+    """`words`, traced once for all vocabularies with these rules."""
+    return arrays.subgraph(lambda texts: words(texts, rules))
+
+
 def filters_of(rules: TextRules) -> str:
     if rules.split == "spaces":
         return unicode_tables.characters(rules.tables, "space")

@@ -31,10 +31,10 @@ def _distinct(texts: tf.Tensor, rules: TextRules) -> Distinct:
 
     if not pieces.can_cut(rules):
         return whole_texts()
-    batch = pieces.Pieces(texts, rules)
+    batch = pieces.cutter(rules)(texts)
     spelled, odd = batch.spell(), tf.constant([], tf.string)
     if rules.kind == "word":
-        at = batch.near_non_ascii()
+        at = batch.near_non_ascii
         at = take(at, arrays.positions(arrays.has_non_ascii(take(spelled, at))))
         odd = batch.in_context(at)
         spelled = arrays.put(spelled, at, odd)
@@ -50,11 +50,6 @@ def distinct_pieces(rules: TextRules) -> Callable[[tf.Tensor], Distinct]:
     return arrays.subgraph(lambda texts: _distinct(texts, rules))
 
 
-@functools.lru_cache(maxsize=32)
-def _splitter(rules: TextRules) -> Callable[[tf.Tensor], Rows]:
-    return arrays.subgraph(lambda texts: split.words(texts, rules))
-
-
 def words_of(spelled: tf.Tensor, is_word: tf.Tensor, rules: TextRules) -> Rows:
     """One row of words for each piece, without the stop words. Runs eagerly."""
     with tf.device(arrays.HOST):
@@ -64,7 +59,7 @@ def words_of(spelled: tf.Tensor, is_word: tf.Tensor, rules: TextRules) -> Rows:
             unsplit = take(spelled, at)
             portions = np.cumsum(tf.strings.length(unsplit), dtype=np.int64) // _SPLIT_AT_ONCE_BYTES
             sizes = np.unique(portions, return_counts=True)[1]
-            parts = [_splitter(rules)(part) for part in tf.split(unsplit, sizes)]
+            parts = [split.splitter(rules)(part) for part in tf.split(unsplit, sizes)]
             lengths = tf.concat([arrays.lengths_of(part.splits) for part in parts], 0)
             words = Rows(tf.concat([part.values for part in parts], 0), arrays.splits_of(lengths))
             rows = arrays.splice(rows, at, words)
