@@ -26,7 +26,7 @@ from kerasvocab.rules import TextRules
 
 MAX_BATCH_BYTES = 250_000_000  # byte offsets into the ids, four bytes each, must fit in 32 bits
 SMALL_BATCH_BYTES = 16_000  # below this, the number of ops counts for more than their work
-_BRANCHES = 8  # string ops use one thread each, but branches of a graph run side by side
+_BRANCHES = 6  # string ops use one thread each, but branches of a graph run side by side
 _DROP, _UNSETTLED = -1, -2
 
 
