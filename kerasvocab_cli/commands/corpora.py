@@ -1,0 +1,76 @@
+"""The commands that read a corpus."""
+
+import re
+from argparse import Namespace
+from typing import Any
+
+import kerasvocab as kv
+from kerasvocab.corpus.reader import Reader
+from kerasvocab.errors import VocabError
+from kerasvocab.reporting import page, plots
+from kerasvocab.spelling import visible
+from kerasvocab_cli import console, flags
+
+
+def build(options: Namespace) -> None:
+    flags.check_output(options.output, *options.files, options.stop_words)
+    settings = {"size": options.size, "min_count": options.min_count}
+    rules = flags.rules(options, options.kind)
+    if options.beam:
+        _build_on_beam(options, rules=rules, **settings)
+        return
+    counts = kv.Counts(kv.read_texts(*options.files, **flags.reading(options)), rules=rules)
+    if not counts:
+        raise VocabError("The files hold no words, so nothing was written.")
+    vocab = kv.build_vocab(counts, **settings)
+    vocab.save(options.output)
+    print(
+        f"{visible(options.output)}: {len(vocab):,} {vocab.kind} tokens, "
+        f"covering {vocab.coverage():.1%} of {vocab.total_count:,}"
+    )
+
+
+def _build_on_beam(options: Namespace, **settings: Any) -> None:
+    try:
+        from kerasvocab import beam
+    except ImportError:
+        raise VocabError('--beam needs the "beam" extra: pip install ".[beam]".') from None
+    reader, transform = Reader(**flags.reading(options)), beam.BuildVocab(**settings)
+    try:
+        beam.build_from_files(
+            options.files, options.output, reader, transform, options.pipeline_arguments
+        )
+    except (RuntimeError, ValueError) as error:  # a worker's error arrives as its traceback's text
+        ours = re.findall(r"VocabError: (.*)", str(error))
+        raise VocabError(
+            ours[-1] if ours else f"The pipeline failed: {str(error).strip()[-600:]}"
+        ) from None
+    print(f"{visible(options.output)}: written")
+
+
+def report(options: Namespace) -> None:
+    flags.check_output(options.output, *options.files, options.vocab, options.stop_words)
+    if options.output:
+        plots.require_matplotlib()
+    vocab = kv.Vocab.load(options.vocab) if options.vocab else None
+    rules = flags.rules(options, None) if options.split or flags.cleaning(options) else None
+    measured = kv.Report(
+        kv.read_texts(*options.files, **flags.reading(options)), vocab, rules=rules
+    )
+    if options.output:
+        measured.save(options.output)
+    figures = measured.figures
+    if options.json:
+        console.print_json(figures)
+        return
+    print(*page.headlines(figures), sep="\n")
+    if figures["unknown"] and figures["unknown"]["commonest"]:
+        print(
+            "Commonest unknown:",
+            *(visible(word[:40]) for word, _ in figures["unknown"]["commonest"][:10]),
+        )
+    for found in figures["residue"]:
+        print(
+            f'"{visible(found["token"])}" {page.residue_finding(found)} Remove it with: '
+            f"{page.residue_flag(found)}"
+        )

@@ -1,0 +1,68 @@
+"""The commands that use a saved vocabulary."""
+
+import re
+import sys
+from argparse import Namespace
+
+import kerasvocab as kv
+from kerasvocab import documents
+from kerasvocab.spelling import visible
+from kerasvocab_cli import console, flags
+
+
+def encode(options: Namespace) -> None:
+    vocab = kv.Vocab.load(options.vocab)
+    for batch in console.input_batches(options.texts, 2048, **flags.reading(options)):
+        for row in vocab.encode(batch):
+            if options.tokens:
+                console.print_json([vocab.tokens[id] for id in row])
+            else:
+                print(" ".join(map(str, row)))
+
+
+def decode(options: Namespace) -> None:
+    vocab = kv.Vocab.load(options.vocab)
+    for (line,) in console.input_batches([" ".join(options.ids)] if options.ids else [], 1):
+        fields = re.sub(r"[\[\],;]", " ", line).split()
+        text = vocab.decode(
+            [
+                int(field) if field.isdecimal() and len(field) < 20 else field[:40]
+                for field in fields
+            ]
+        )
+        if options.json:
+            console.print_json(text)
+        else:
+            print(visible(text) if sys.stdout.isatty() else text)
+
+
+def inspect(options: Namespace) -> None:
+    vocab = kv.Vocab.load(options.vocab)
+    facts = {
+        name: getattr(vocab, name)
+        for name in (
+            "kind",
+            "pad_id",
+            "unk_id",
+            "start_id",
+            "end_id",
+            "total_count",
+            "distinct_count",
+        )
+    }
+    facts = {
+        "size": len(vocab),
+        **facts,
+        "coverage": vocab.coverage() if vocab.total_count else None,
+    }
+    rules = documents.store_rules(vocab.rules)
+    top = list(zip(vocab.tokens[: options.top], vocab._frequencies.counts, strict=False))
+    if options.json:
+        console.print_json({**facts, "rules": rules, "tokens": top})
+        return
+    for name, value in {**facts, **rules}.items():
+        shown = f"{value:.2%}" if isinstance(value, float) else f"{value!r:.200}"
+        print(f"{name:18}{shown}")
+    print(f"\n{'id':>8}{'count':>14}  token")
+    for id, (token, count) in enumerate(top):
+        print(f"{id:8}{count:14,}  {'(unused)' if token is None else visible(token)}")
