@@ -26,7 +26,7 @@ benchmarks: $(VENV)/with-test .venv-peers/with-peers
 	$(RUN) benchmarks/training.py
 	$(RUN) benchmarks/subword_training.py
 	$(RUN) benchmarks/corpus_files.py
-	PYTHONPATH=examples .venv-peers/bin/python benchmarks/subword_encoding.py
+	PYTHONPATH=.:examples .venv-peers/bin/python benchmarks/subword_encoding.py
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -35,7 +35,7 @@ $(VENV)/with-%: setup.cfg | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 
-.venv-peers/with-peers: setup.cfg benchmarks/peer-requirements.txt
+.venv-peers/with-peers: benchmarks/peer-requirements.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet --editable ".[demo]" -r benchmarks/peer-requirements.txt
+	.venv-peers/bin/python -m pip install --quiet -r benchmarks/peer-requirements.txt
 	touch $@
