@@ -62,6 +62,7 @@ def test_a_table_without_a_header_keeps_its_first_row(tmp_path):
 
 def test_other_sources(tmp_path):
     assert read(tmp_path, "\ufeffa, b\r\n\r\nc\u2028d", "lines.txt") == ["a, b", "c\u2028d"]
+    assert read(tmp_path, "id, text\n1, good\n2, bad\n") == ["good", "bad"]
     assert read(tmp_path, 'text\n"a, b"\nc\n') == ["a, b", "c"]
     assert read(tmp_path, 'label\ttext\n1\t"Wow" he said\n0\t"no\n', "raw.tsv") == [
         '"Wow" he said',
@@ -102,11 +103,12 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path, texts, delimiter):
         ("text\na, b\nc, d\n", {"delimiter": ",", "column": "text"}, "2 fields"),
         (gzip.compress(b"text\nabc\n")[:-9], {}, "Cannot read"),
         ('{"text": "a"}\n{"other": "b"}\n', {"format": "jsonl"}, "line 2"),
+        ('{"label": 1}\n{"text": "b", "label": 0}\n', {"format": "jsonl"}, "line 2.*--column"),
         ('[{"text": "a"}]', {"format": "jsonl"}, "holds a list"),
         ("text", {"format": "parquet"}, "as Parquet"),
         ("text", {"encoding": "klingon"}, "no encoding named"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_what_is_unclear_is_refused(tmp_path, content, options, message):
     with pytest.raises(kv.VocabError, match=message):

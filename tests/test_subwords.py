@@ -177,7 +177,7 @@ def test_the_classic_files_give_the_same_vocabulary(model, tmp_path):
     names = ["vocab.txt"] if "google" in model else ["vocab.json", "merges.txt"]
     for name in names:
         (tmp_path / name).write_bytes(
-            Path(download(model, name)).read_bytes().replace(b"\n", b"\r\n")
+            Path(download(model, name)).read_bytes().replace(b"\n", b"\r\n") + b"\r\n"
         )
     assert kv.import_vocab(tmp_path) == kv.import_vocab(tmp_path / names[0]) == imported(model)
 

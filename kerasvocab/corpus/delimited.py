@@ -60,6 +60,7 @@ def _layout(lines: list[str], dialect: dict[str, Any], column: Column) -> Layout
     elif named and len(rows[named[0]]) == width and (named[0] < top or named[0] == 0):
         top = named[0]
     regular = sum(len(row) == width for row in rows[top:]) / max(len(rows) - top, 1)
+    is_spaced = top in named and width > 1 and all(cell[:1] == " " for cell in rows[top][1:])
     rank = (
         top in named and regular > 0.8,
         width > 1 and regular > 0.8,
@@ -67,6 +68,7 @@ def _layout(lines: list[str], dialect: dict[str, Any], column: Column) -> Layout
         parses,
         regular,
         -top,
+        not is_spaced,  # a header such as "id, text" shows that the spaces are no text
     )
     return Layout(dialect, rows, width, top, rank)
 

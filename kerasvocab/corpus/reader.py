@@ -147,7 +147,7 @@ class Reader:
 
 def _json_lines(lines: Iterator[str], source: str, column: Column) -> Iterator[str]:
     decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
-    key = None
+    key, is_sole = None, False
     for number, line in enumerate(lines, start=1):
         if line.isspace():
             continue
@@ -158,12 +158,15 @@ def _json_lines(lines: Iterator[str], source: str, column: Column) -> Iterator[s
                 f"Line {number} of {source} is not JSON. JSON Lines has one object on each line."
             ) from None
         if isinstance(value, dict):
+            names, place = list(value), f"line {number} of {source}"
             if key not in value:  # later lines may spell the name in another case
-                key = list(value)[
-                    columns.choose(
-                        list(value), column if key is None else key, f"line {number} of {source}"
-                    )
-                ]
+                key = names[columns.choose(names, column if key is None else key, place)]
+                is_sole = column is None and not columns.matches([key], None)
+            elif is_sole and len(names) > 1:
+                raise VocabError(
+                    f"The first object has only the field {key!r:.40}, but {place} has "
+                    f"{names!r:.200}. Say which holds the texts with --column."
+                )
             value = value[key]
         if not isinstance(value, str | None):
             raise VocabError(

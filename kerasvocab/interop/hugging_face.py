@@ -1,5 +1,6 @@
 """Hugging Face's tokenizer files: byte-level BPE and BERT's WordPiece."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ def read_classic_files(path: Path) -> dict[str, Any]:
     """vocab.txt, or vocab.json with merges.txt beside it, in the form of a tokenizer.json."""
     settings = _json_beside(path, "tokenizer_config.json")
     if path.suffix.lower() == ".txt":
-        lines = files.read_text(path).removesuffix("\n").split("\n")
+        lines = re.split(r"\r\n?|\n", files.read_text(path).rstrip(" \t\r\n"))
         ids = {line.rstrip(): id for id, line in enumerate(lines)}
         unknown = next((token for token in ("[UNK]", UNK) if token in ids), None)
         if unknown is None:

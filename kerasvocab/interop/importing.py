@@ -137,7 +137,9 @@ def find(source: Any, key: str | int | None) -> Found:
             "Nothing in it was run. For a Hugging Face tokenizer, pass its tokenizer.json."
         )
     depth = f" within {MAX_NESTING} levels of nesting" if search.went_too_deep else ""
-    raise VocabError(f"{name} holds no Tokenizer, lookup layer or word-to-id dict{depth}.")
+    raise VocabError(
+        f"{name} holds no Tokenizer, lookup layer or dict of words to whole numbers{depth}."
+    )
 
 
 def _read(path: Path) -> Any:
