@@ -1,6 +1,9 @@
 """GPT-2 and BERT encoding on 5,000 IMDB reviews. Runs in the peers' environment."""
 
+import base64
 import json
+import random
+import time
 from pathlib import Path
 
 import keras_hub
@@ -40,6 +43,19 @@ def compare(model: str, texts: list[str], in_graph_peers: dict, other_peers: dic
             for name, encode in others.items()
         },
     )
+    unbroken_runs(vocab)
+
+
+def unbroken_runs(vocab: kv.Vocab) -> None:
+    print("  Seconds for one run of 250 kB, 500 kB and 1 MB")
+    noise = base64.b64encode(random.Random(0).randbytes(750_000)).decode()
+    for name, run in {"one letter": "a" * 10**6, "spaces": " " * 10**6, "base64": noise}.items():
+        seconds = []
+        for size in (250_000, 500_000, 1_000_000):
+            start = time.perf_counter()
+            vocab.encode(run[:size])
+            seconds.append(time.perf_counter() - start)
+        print(f"    {name:12}", *(f"{value:6.2f}" for value in seconds))
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def _widest(report: Any) -> int:
 def _mark_suggestion(axes: Any, report: Any) -> None:
     suggested = report.figures["suggested_max_len"]
     axes.axvline(suggested, color=_GREY, linestyle="--", label=f"suggested max_len, {suggested:,}")
-    axes.legend(frameon=False)
+    axes.legend(edgecolor="none", framealpha=1)
 
 
 def _lengths(axes: Any, report: Any) -> None:
