@@ -84,12 +84,15 @@ def write_checked(model: keras.Model, path: Path) -> None:
     if all(pad.pad_to != "longest" for pad in keras_internals.layers_of(model, MaskedPad)):
         return
     for row in range(len(samples)):
-        alone = served(**{name: values[row : row + 1] for name, values in batch.items()})
+        try:
+            alone = served(**{name: values[row : row + 1] for name, values in batch.items()})
+        except tf.errors.InvalidArgumentError:  # a text shorter than a convolution's window
+            raise VocabError(_padding_message(model, caught)) from None
         if not all(
             _agree_but_for_padding(alone[name], together[name][row : row + 1], tolerance)
             for name in names
         ):
-            raise VocabError(_padding_message(caught))
+            raise VocabError(_padding_message(model, caught))
 
 
 def _parts_to_track(model: keras.Model) -> Iterator[Any]:
@@ -193,16 +196,21 @@ def _agree_but_for_padding(alone: tf.Tensor, padded: tf.Tensor, tolerance: float
     return _agree(alone, padded[starts], tolerance) or _agree(alone, padded[ends], tolerance)
 
 
-def _padding_message(caught: list[warnings.WarningMessage]) -> str:
+def _padding_message(model: keras.Model, caught: list[warnings.WarningMessage]) -> str:
     found = (
         re.match(r"(Layer '.*?' \(of type \w+\)) was passed an input with a mask", str(w.message))
         for w in caught
     )
-    culprit = next(
-        (f"{match[1]} drops the mask" for match in found if match), "An operation ignores the mask"
+    graph = keras_internals.graph_of(model)
+    functions = (
+        f"Operation {node.operation.name!r}"
+        for node in (keras_internals.nodes_of(graph) if graph else ())
+        if not isinstance(node.operation, keras.Layer)
+        and any(keras_internals.mask_of(tensor) is not None for tensor in node.input_tensors)
     )
+    culprit = next((match[1] for match in found if match), None) or next(functions, "An operation")
     return (
-        f"A text's prediction depends on the other texts in its batch. {culprit}, "
+        f"A text's prediction depends on the other texts in its batch. {culprit} drops the mask, "
         "and MaskedPad pads to the batch's longest row. Pad to a fixed length, as in "
         "MaskedPad(max_len=200), or use layers that honour masks, such as VocabEmbedding, GRU "
         "and GlobalAveragePooling1D."

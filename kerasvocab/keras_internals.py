@@ -15,20 +15,6 @@ if keras.backend.backend() != "tensorflow":
 CUDNN_LAYERS = (keras.layers.GRU, keras.layers.LSTM)
 
 
-def restore_rnn_masks() -> None:
-    """Make recurrent layers pass their mask on, which in Keras 3.16.0 they do not.
-
-    Those layers switch `supports_masking` off in their constructors, so only a change to the
-    classes also reaches layers that a `.keras` file creates.
-    """
-    classes = (keras.layers.RNN, keras.layers.Bidirectional, keras.layers.TimeDistributed)
-    if not keras.layers.TimeDistributed(
-        keras.layers.Identity(name="probe"), name="probe"
-    ).supports_masking:
-        for cls in classes:
-            cls.supports_masking = property(lambda _: True, lambda _, __: None)
-
-
 def mask_of(tensor: Any) -> Any:
     return getattr(tensor, "_keras_mask", None)
 
@@ -43,9 +29,10 @@ def layers_of(layer: keras.Layer, kind: Any) -> list[Any]:
     return [inner for inner in layer._flatten_layers() if isinstance(inner, kind)]
 
 
-def outermost_caller(layer: keras.Layer) -> keras.Layer:
-    """The model whose call has reached `layer`, or `layer` itself."""
-    return layer._get_call_context().entry_layer
+def running_model() -> keras.Layer | None:
+    """The outermost layer whose call is under way."""
+    context = global_state.get_global_attribute("current_call_ctx")
+    return context and context.entry_layer
 
 
 def consumers_of(layer: keras.Layer) -> list[Any]:

@@ -7,7 +7,7 @@ import tensorflow as tf
 from kerasvocab import keras_internals
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
-from kerasvocab.sequences import as_ragged, as_rows, swap_time_and_batch
+from kerasvocab.sequences import as_ragged, as_rows, is_listed, swap_time_and_batch
 
 
 class Packed(NamedTuple):
@@ -38,7 +38,7 @@ def pack(sequences: Any, lengths: Any = None, *, time_major: bool = False) -> Pa
         ([10, 12, 11, 20, 22, 30], [3, 2, 1])
     """
     mask = keras_internals.mask_of(sequences)
-    if isinstance(sequences, list | tuple) and lengths is None and not time_major:
+    if is_listed(sequences) and lengths is None and not time_major:
         sequences = as_ragged(sequences)
     if isinstance(sequences, tf.RaggedTensor):
         if lengths is not None or time_major:

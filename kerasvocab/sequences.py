@@ -10,6 +10,14 @@ from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows
 
 
+def is_listed(sequences: Any) -> bool:
+    """Whether these are rows in a list, a tuple, an array of objects or a pandas column."""
+    dtype = getattr(sequences, "dtype", None)
+    return isinstance(sequences, list | tuple) or (
+        isinstance(dtype, np.dtype) and dtype.kind == "O"
+    )
+
+
 def as_ragged(sequences: Any) -> tf.RaggedTensor:
     """One ragged tensor from a list of sequences: lists, arrays or tensors."""
     if not all(tf.is_tensor(row) or np.ndim(row) for row in sequences):

@@ -19,6 +19,10 @@ def pretrained_rows(
     """The ids that have a vector, and those vectors."""
     if isinstance(vectors, str | os.PathLike):
         found = _read_file(vectors, vocab)
+    elif isinstance(vectors, np.ndarray | list):
+        raise VocabError(
+            "vectors maps tokens to vectors. Pass a row for each id as weights=matrix."
+        )
     else:
         found = {token: vectors[token] for token in vocab._ids if token in vectors}
     if not found:

@@ -177,6 +177,9 @@ def test_a_prediction_that_depends_on_neighbours_is_refused(light_vocab, tmp_pat
     before = (tmp_path / "served/saved_model.pb").read_bytes()
     with pytest.raises(kv.VocabError, match=r"'conv'.*drops the mask.*MaskedPad\(max_len="):
         kv.export(convolution(), tmp_path / "served")
+    unpadded = classifier(light_vocab, layers.Conv1D(2, 5), layers.GlobalMaxPooling1D())
+    with pytest.raises(kv.VocabError, match="drops the mask"):
+        kv.export(unpadded, tmp_path / "served")
     assert (tmp_path / "served/saved_model.pb").read_bytes() == before
     assert os.listdir(tmp_path) == ["served"]
 

@@ -1,5 +1,7 @@
 """Padding never changes a prediction. These tests fail on any Keras that loses the mask."""
 
+import contextlib
+
 import keras
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from keras.src.backend.tensorflow import rnn
 from support import LABELS, TEXTS, assert_close, front, stock_model
 
 import kerasvocab as kv
+from kerasvocab import keras_internals, mask_mends
 
 pool = layers.GlobalAveragePooling1D
 BODIES = {
@@ -22,6 +25,13 @@ BODIES = {
     "average": lambda x: pool()(x),
     "attention": lambda x: pool()(layers.Attention()([x, x])),
     "multi-head": lambda x: pool()(layers.MultiHeadAttention(2, 4)(x, x)),
+    "residual": lambda x: pool()(layers.Add()([x, layers.MultiHeadAttention(2, 4)(x, x)])),
+    "initial state": lambda x: layers.GRU(4)(x, initial_state=layers.GRU(4)(x)),
+    "initial states": lambda x: layers.Bidirectional(kv.PackedRNN(layers.GRUCell(4)))(
+        x, initial_state=[layers.GRU(4)(x)] * 2
+    ),
+    "backward": lambda x: layers.GRU(4)(layers.GRU(4, return_sequences=True, go_backwards=True)(x)),
+    "mask by hand": lambda x: layers.GRU(4)(x * 2, mask=x._keras_mask),
 }
 
 
@@ -38,7 +48,9 @@ def test_padding_and_neighbours_change_nothing(light_vocab, body, stock, tmp_pat
         return keras.Model(text, layers.Dense(1)(BODIES[body](x)))
 
     tight, wide = build(kv.MaskedPad()), build(kv.MaskedPad(14))
-    wide.set_weights(tight.get_weights())
+    weights = [np.random.normal(0, 0.5, old.shape) for old in tight.get_weights()]  # with biases
+    tight.set_weights(weights)
+    wide.set_weights(weights)
     wide.save(tmp_path / "wide.keras")
     wide = keras.models.load_model(tmp_path / "wide.keras")
     wide.compile(loss="mse")
@@ -72,6 +84,27 @@ def test_cudnn_accepts_the_mask(vocab, stock, batch):
     vectors = embedding_for(vocab, stock)(kv.MaskedPad()(kv.VocabLookup(vocab)(batch)))
     assert rnn._is_sequence_right_padded(vectors._keras_mask)
     assert not rnn._has_fully_masked_sequence(vectors._keras_mask)
+
+
+@pytest.mark.parametrize("body", ["residual", "mask by hand", "backward"])
+def test_the_training_step_gets_the_masks_too(light_vocab, body):
+    text = keras.Input((), dtype="string")
+    lookup, pad, embedding = front(light_vocab)
+    # cuDNN would reject a backward layer's mask, so the model has to do without it.
+    with keras_internals.assuming_gpu() if body == "backward" else contextlib.nullcontext():
+        model = kv.TextModel(text, BODIES[body](embedding(pad(lookup(text)))))
+        model.compile(jit_compile=body == "residual")
+        together = model.predict(TEXTS, verbose=0)
+    assert_close(together, np.concatenate([model([text]) for text in TEXTS]))
+
+
+def test_other_models_in_the_process_keep_their_predictions():
+    ids = keras.Input((None,), dtype="int32")
+    model = keras.Model(ids, BODIES["residual"](layers.Embedding(5, 8, mask_zero=True)(ids)))
+    batch = np.array([[1, 2, 0, 0]])
+    with mask_mends.as_in_keras(keras.version()):
+        expected = model(batch)
+    assert_close(model(batch), expected, 0)
 
 
 def test_ids_from_a_dataset_give_the_same_outputs(vocab):

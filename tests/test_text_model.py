@@ -100,7 +100,7 @@ def test_fit_options_match_stock_keras(light_vocab, options):
     )
     options = {**options, "batch_size": 2, "epochs": 2, "shuffle": False, "verbose": 0}
     expected = stock.fit(tf.constant(TEXTS), np.array(LABELS), **options).history
-    history = model.fit(TEXTS, LABELS, **options).history
+    history = model.fit(TEXTS, pd.Series(LABELS) == 1, **options).history
     assert history.keys() == expected.keys()
     for name in history:
         assert_close(history[name], expected[name])
@@ -136,6 +136,8 @@ def test_several_inputs_share_a_nested_encoder(light_vocab):
     expected = keras.Model(model.inputs, model.outputs)(
         [tf.constant(TEXTS), tf.constant(TEXTS[::-1]), tf.range(6.0)[:, None]]
     )
+    assert_close(model({name: column[0] for name, column in columns.items()})[0], expected[0][:1])
+    assert len(kv.batch_by_length(pd.DataFrame(columns), LABELS, batch_size=4)) == 2
     dataset = tf.data.Dataset.from_tensor_slices(tuple(columns.values())).batch(4)
     for x in (columns, pd.DataFrame(columns), list(columns.values()), dataset):
         for actual, wanted in zip(model.predict(x, batch_size=4, verbose=0), expected, strict=True):
@@ -228,34 +230,6 @@ def test_left_padding_with_forced_cudnn_is_refused(vocab):
         classifier(vocab, layers.GRU(3, use_cudnn=True), padding="pre")
 
 
-@pytest.mark.parametrize(("padding", "jit"), [("post", True), ("pre", False)])
-def test_labels_for_each_token(light_vocab, padding, jit):
-    texts = [text for text in TEXTS if light_vocab.encode(text)]
-    tags = [[id % 2 for id in row] for row in light_vocab.encode(texts)]
-    model = kv.TextModel(
-        [
-            *front(light_vocab, max_len=5, pad_to="longest", padding=padding),
-            layers.Dense(2, "softmax"),
-        ]
-    )
-    model.compile(loss="sparse_categorical_crossentropy", jit_compile=jit)
-    alone = [model([text]).numpy()[0] for text in texts]
-    expected = np.mean(
-        [
-            -np.log(step[tag])
-            for steps, row in zip(alone, tags, strict=True)
-            for step, tag in zip(steps, row, strict=False)
-        ]
-    )
-    assert_close(model.evaluate(texts, tags, verbose=0), expected)
-    dense = keras.utils.pad_sequences(tags, 5, padding=padding, truncating="post")
-    assert_close(model.evaluate(texts, dense, verbose=0), expected)
-    for row, steps in zip(model.predict(texts, batch_size=2, verbose=0), alone, strict=True):
-        assert_close(row[: len(steps)] if padding == "post" else row[-len(steps) :], steps)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="one label for each"):
-        model.evaluate(texts, tags[::-1], verbose=0)
-
-
 @pytest.mark.parametrize("from_dataset", [False, True])
 def test_batch_by_length_drops_nothing_and_pads_little(from_dataset):
     lengths = np.random.default_rng(0).integers(1, 200, 1003)
@@ -279,6 +253,8 @@ def test_mistakes_are_named(pooled):
         pooled.fit(TEXTS, LABELS[:3])
     with pytest.raises(kv.VocabError, match="must be numbers"):
         pooled.fit(TEXTS, ["pos"] * 6)
+    with pytest.raises(kv.VocabError, match="Put MaskedPad"):
+        kv.TextModel([pooled.layers[1], pooled.layers[3], layers.GRU(2)])
     with pytest.raises(kv.VocabError, match="batched already"):
         kv.batch_by_length(tf.data.Dataset.from_tensor_slices(TEXTS).batch(2))
 

@@ -1,5 +1,8 @@
 """Keras layers, one a file."""
 
-from kerasvocab.keras_internals import restore_rnn_masks
+from kerasvocab import mask_mends
+from kerasvocab.layers.embedding import VocabEmbedding
+from kerasvocab.layers.packed_rnn import PackedRNN
+from kerasvocab.layers.pad import MaskedPad
 
-restore_rnn_masks()
+mask_mends.install((MaskedPad, PackedRNN, VocabEmbedding))

@@ -6,10 +6,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab import keras_internals, sequences
+from kerasvocab import keras_internals, mask_mends, sequences
 from kerasvocab.errors import VocabError, require_choice, require_count
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows
+from kerasvocab.layers.mask_of import MaskOf
 from kerasvocab.layers.origin import Origin, origin_of, with_origin
 
 # 16, 24, 32, 48...: few shapes for XLA to compile, at a third more steps at worst.
@@ -75,13 +76,16 @@ class MaskedPad(keras.Layer):
         self.built = True
 
     def __call__(self, inputs: Any, **kwargs: Any) -> Any:
-        if isinstance(inputs, list | tuple):
+        if sequences.is_listed(inputs):
             inputs = sequences.as_ragged(inputs)
-        return super().__call__(inputs, **kwargs)
+        outputs = super().__call__(inputs, **kwargs)
+        if keras.backend.is_keras_tensor(outputs):
+            keras_internals.with_mask(outputs, MaskOf()(outputs))
+        return outputs
 
     def call(self, inputs: Any, mask: Any = None, coarse_width: bool = False) -> Any:
         origin = origin_of(inputs)
-        self.protect(keras_internals.outermost_caller(self), origin)
+        self.protect(keras_internals.running_model() or self, origin)
         is_one_row = inputs.shape.rank == 1
         rows = sequences.as_rows(inputs[None] if is_one_row else inputs, mask)
         if origin is None:
@@ -105,13 +109,21 @@ class MaskedPad(keras.Layer):
                     f"Layer {layer.name!r} masks id 0, which is a real token in this vocabulary. "
                     "Use VocabEmbedding in place of Embedding(mask_zero=True)."
                 )
-        if self.padding == "pre":
+        both_ways = keras_internals.layers_of(model, keras.layers.Bidirectional)
+        paired = [
+            inner for pair in both_ways for inner in (pair.forward_layer, pair.backward_layer)
+        ]
+        is_reversed = any(  # which moves the padding to the front
+            mask_mends.reverses_steps(layer) and layer not in paired
+            for layer in keras_internals.layers_of(model, keras.layers.RNN)
+        )
+        if self.padding == "pre" or is_reversed:
             for layer in keras_internals.layers_of(model, keras_internals.CUDNN_LAYERS):
                 if layer.use_cudnn is True:
                     raise VocabError(
-                        f"Layer {layer.name!r} has use_cudnn=True, "
-                        "but cuDNN rejects padding before the text. "
-                        'Use MaskedPad(padding="post"), or leave use_cudnn out.'
+                        f"Layer {layer.name!r} has use_cudnn=True, but cuDNN rejects padding "
+                        'before the text. Leave use_cudnn out, or use MaskedPad(padding="post") '
+                        "and no backward layer that returns sequences."
                     )
                 layer.use_cudnn = False
 

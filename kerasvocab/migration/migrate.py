@@ -10,11 +10,12 @@ import numpy as np
 import tensorflow as tf
 from keras.src.legacy.preprocessing import text as legacy
 
-from kerasvocab import exporting, files, texts
+from kerasvocab import exporting, files, keras_internals, texts
 from kerasvocab.errors import VocabError
 from kerasvocab.interop import importing, keras_tokenizer
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.migration.old_models import OldModel
 from kerasvocab.vocab import Vocab
 
 TOLERANCE = 1e-4
@@ -26,8 +27,8 @@ class Comparison(NamedTuple):
     largest_difference: float
 
 
-def input_length(model: Any) -> int | None:
-    inputs = getattr(model, "inputs", None)
+def input_length(model: OldModel) -> int | None:
+    inputs = getattr(model.model, "inputs", None)
     if not inputs:
         return None
     if len(inputs) > 1 or len(inputs[0].shape) != 2 or inputs[0].dtype in ("string", tf.string):
@@ -35,21 +36,20 @@ def input_length(model: Any) -> int | None:
     return inputs[0].shape[1]
 
 
-def _call(model: Any, ids: Any) -> Any:
-    dtype = model.inputs[0].dtype if getattr(model, "inputs", None) else tf.int32
-    return model(tf.identity(tf.cast(ids, dtype)), training=False)
+def has_embedding(model: OldModel) -> bool:
+    layers = keras_internals.layers_of(model.model, object)
+    return any("Embedding" in type(layer).__name__ for layer in layers)
 
 
-def check_id_range(vocab: Vocab, model: Any, max_len: int) -> None:
+def check_id_range(vocab: Vocab, model: OldModel, max_len: int) -> None:
     """On a CPU, an id beyond an Embedding raises. A GPU would give zeros and no error."""
     try:
-        _call(model, np.full((1, max_len), len(vocab) - 1))
+        model(np.full((1, max_len), len(vocab) - 1))
     except tf.errors.InvalidArgumentError as error:
         rows = re.search(r"is not in \[0, (\d+)\)", error.message)
         if rows is None:
-            raise VocabError(
-                f"The model does not run on {max_len} ids: {error.message[:300]}"
-            ) from None
+            cause = re.sub(r"\x1b\[\dm|\{\{.*?\}\} ", "", error.message)
+            raise VocabError(f"The model does not run on {max_len} ids: {cause:.300}") from None
         raise VocabError(
             f"The tokenizer gives ids up to {len(vocab) - 1}, "
             f"but the model's Embedding has {rows[1]} rows. "
@@ -59,14 +59,14 @@ def check_id_range(vocab: Vocab, model: Any, max_len: int) -> None:
         ) from None
 
 
-class _OldModel(keras.Layer):
+class _OldLayer(keras.Layer):
     """Hands the old model the bare array that it used to get, without our mask."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: OldModel) -> None:
         super().__init__(name="old_model")
         self.supports_masking = True
-        self.keras_3_model = model if isinstance(model, keras.Model) else None
-        self._run = lambda ids: _call(model, ids)  # Keras 3 cannot track a Keras 2 model
+        self.keras_3_model = model.model if isinstance(model.model, keras.Model) else None
+        self._run = lambda ids: model(ids)  # Keras 3 cannot track a Keras 2 model
         self.built = True
 
     def call(self, ids: tf.Tensor) -> Any:
@@ -77,9 +77,9 @@ class _OldModel(keras.Layer):
 
 
 class _Pipeline(keras.Model):
-    def __init__(self, vocab: Vocab, pad: MaskedPad, model: Any) -> None:
+    def __init__(self, vocab: Vocab, pad: MaskedPad, model: OldModel) -> None:
         super().__init__(name="pipeline")
-        self.lookup, self.pad, self.old_model = VocabLookup(vocab), pad, _OldModel(model)
+        self.lookup, self.pad, self.old_model = VocabLookup(vocab), pad, _OldLayer(model)
         self.built = True
 
     def call(self, text: tf.Tensor) -> Any:
@@ -120,7 +120,7 @@ def old_sequences(source: importing.Found, vocab: Vocab, batch: list[str]) -> li
 def export(
     source: importing.Found,
     vocab: Vocab,
-    model: Any,
+    model: OldModel,
     path: files.StrPath,
     *,
     max_len: int,
@@ -160,7 +160,7 @@ def export(
                         f"Nothing was written: the old tokenizer gives other ids for {text[:80]!r}."
                     )
             for old, new in zip(
-                tf.nest.flatten(_call(model, old_ids)),
+                tf.nest.flatten(model(old_ids)),
                 tf.nest.flatten(loaded.serve(strings)),
                 strict=True,
             ):

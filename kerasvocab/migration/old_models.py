@@ -5,13 +5,14 @@ import re
 import warnings
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import keras
+import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from kerasvocab import files
+from kerasvocab import files, mask_mends
 from kerasvocab.errors import VocabError
 from kerasvocab.interop.containers import MAX_DECOMPRESSED_BYTES
 
@@ -27,7 +28,19 @@ _LOADS_CODE = {"Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "Tenso
 _UNSAFE_OPS = re.compile(r".*PyFunc.*|ReadFile|WriteFile|PrintV2|Debug.*|.*Dataset.*|.*TextFile.*")
 
 
-def load(path: files.StrPath, allow_code: bool) -> Any:
+class OldModel(NamedTuple):
+    model: Any
+    keras_version: str
+
+    def __call__(self, ids: Any) -> Any:
+        """Predict as the Keras that saved the model did."""
+        inputs = getattr(self.model, "inputs", None)
+        ids = tf.identity(tf.cast(ids, inputs[0].dtype if inputs else tf.int32))
+        with mask_mends.as_in_keras(self.keras_version):
+            return self.model(ids, training=False)
+
+
+def load(path: files.StrPath, allow_code: bool) -> OldModel:
     try:
         version, configs, ops = _describe(Path(path))
     except VocabError:
@@ -56,9 +69,12 @@ def load(path: files.StrPath, allow_code: bool) -> Any:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return library.models.load_model(str(path), compile=False, safe_mode=not allow_code)
+            model = library.models.load_model(str(path), compile=False, safe_mode=not allow_code)
     except Exception as error:
         raise VocabError(f"Keras cannot open {path}: {str(error)[:400]}") from None
+    if not model.built:
+        raise VocabError(f"{path} was saved before its model was built, so it holds no weights.")
+    return OldModel(model, version)
 
 
 def _describe(path: Path) -> tuple[str, list[Any], set[str]]:
@@ -89,6 +105,7 @@ def _describe(path: Path) -> tuple[str, list[Any], set[str]]:
             return version, [json.loads(archive.read("config.json"))], set()
     if not h5py.is_hdf5(path):
         files.read_bytes(path)  # names a missing file or a Git LFS pointer
+        raise VocabError(f"{path} is no .keras or .h5 model. Save the whole model with model.save.")
     with h5py.File(path, "r") as file:
         if "model_config" not in file.attrs:
             raise VocabError(

@@ -34,8 +34,8 @@ def batch_by_length(
     Every example appears once an epoch. Use it with `MaskedPad(max_len, pad_to="longest")`.
 
     Args:
-        texts: The texts, or a dict of a model's inputs. Or an unbatched `tf.data.Dataset` of
-            examples, which is shuffled within a window of 400 batches.
+        texts: The texts, or a dict or DataFrame of a model's inputs. Or an unbatched
+            `tf.data.Dataset` of examples, which is shuffled within a window of 400 batches.
         labels: One label a text, or a dict of such columns.
         sample_weight: One weight a text.
         batch_size: The number of examples in a batch. One batch may have fewer.
@@ -79,7 +79,7 @@ def batch_by_length(
 def _examples(texts: Any, labels: Any, sample_weight: Any) -> Any:
     if labels is None and sample_weight is not None:
         raise VocabError("sample_weight needs labels.")
-    if isinstance(texts, dict):
+    if isinstance(texts, dict) or hasattr(texts, "columns"):
         inputs: Any = {name: _column(values) for name, values in texts.items()}
     else:
         inputs = tf.concat([tf.constant([], tf.string), *text_inputs.batches(texts)], 0)

@@ -51,7 +51,11 @@ def input_tensors(model: keras.Model, x: Any) -> Any:
 
 def _input_tensor(value: Any, declared: keras.KerasTensor) -> Any:
     if declared.dtype != "string":
-        return value if tf.is_tensor(value) else tf.cast(_array(value), declared.dtype)
+        return (
+            value
+            if tf.is_tensor(value)
+            else tf.cast(_array([value] if np.isscalar(value) else value), declared.dtype)
+        )
     strings = texts.as_tensor(value)
     if declared.shape[1:] not in ((), (1,)):
         return strings
@@ -85,6 +89,7 @@ def _array(values: Any) -> Any:
         raise VocabError(
             f"Labels, weights and numeric inputs must be numbers, not {array.flat[0]!r:.40}."
         )
+    array = array.astype(np.int32) if array.dtype == bool else array
     return tf.constant(array, keras.config.floatx() if array.dtype.kind == "f" else None)
 
 
@@ -140,6 +145,18 @@ def mapped_outside(dataset: tf.data.Dataset, function: Any) -> tf.data.Dataset:
     return mapped.apply(tf.data.experimental.assert_cardinality(count)) if count > 0 else mapped
 
 
+def _batch_spec(part: Any) -> tf.TypeSpec:
+    shape = [None, *part.shape[1:]]
+    if isinstance(part, tf.RaggedTensor):
+        return tf.RaggedTensorSpec(shape, part.dtype, part.ragged_rank, part.row_splits.dtype)
+    return tf.TensorSpec(shape, part.dtype)
+
+
+def run_on_batch(function: Any, batch: Any) -> Any:
+    """Call a tf.function, without a new trace for each batch size."""
+    return function.get_concrete_function(tf.nest.map_structure(_batch_spec, batch))(batch)
+
+
 def dataset_from(stream: Any, convert: Any) -> tf.data.Dataset:
     """A dataset of `convert(batch)` for the batches of a generator or PyDataset."""
     if isinstance(stream, keras.utils.PyDataset):
@@ -159,13 +176,7 @@ def dataset_from(stream: Any, convert: Any) -> tf.data.Dataset:
         def epoch() -> Iterable[Any]:
             return remaining
 
-    def spec(part: Any) -> tf.TypeSpec:
-        shape = [None, *part.shape[1:]]
-        if isinstance(part, tf.RaggedTensor):
-            return tf.RaggedTensorSpec(shape, part.dtype, part.ragged_rank, part.row_splits.dtype)
-        return tf.TensorSpec(shape, part.dtype)
-
-    signature = tf.nest.map_structure(spec, convert(first))
+    signature = tf.nest.map_structure(_batch_spec, convert(first))
     dataset = tf.data.Dataset.from_generator(
         lambda: map(convert, epoch()), output_signature=signature
     )

@@ -13,7 +13,7 @@ import tensorflow as tf
 from kerasvocab import cudnn
 from kerasvocab.errors import VocabError
 from kerasvocab.keras_internals import CUDNN_LAYERS, layers_of, overriding
-from kerasvocab.training import feeding
+from kerasvocab.training import feeding, token_targets
 from kerasvocab.training.batching import text_lengths
 from kerasvocab.training.stages import Stages, is_encoded
 
@@ -64,8 +64,11 @@ class TextModel(keras.Model):
             data_batch = self.distribute_strategy.experimental_local_results(next(batches))[0]
         super()._maybe_symbolic_build(data_batch=data_batch)
 
-    def compute_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        logs = super().compute_metrics(*args, **kwargs)
+    def compute_metrics(
+        self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None
+    ) -> dict[str, Any]:
+        y_pred = keras.tree.map_structure(token_targets.counting_each_token, y_pred)
+        logs = super().compute_metrics(x, y, y_pred, sample_weight)
         if not self._has_several_workers:
             return logs
         # Across workers, Keras averages each log along a first axis, which a scalar lacks.
@@ -113,8 +116,15 @@ class TextModel(keras.Model):
             texts, labels, weights = keras.utils.unpack_x_y_sample_weight(validation_data)
             batches = self._batches(texts, labels, weights, validation_batch_size or batch_size)
             validation_data = self._encoded(batches)
+        batches = self._encoded(
+            self._batches(x, y, sample_weight, batch_size, shuffle), training=True
+        )
+        is_tagger = len(self.outputs) == 1 and token_targets.is_per_token(self.outputs[0])
+        if class_weight and is_tagger and len(batches.element_spec) == 2:
+            weigh = functools.partial(token_targets.class_weights, class_weight=class_weight)
+            batches, class_weight = batches.map(lambda x, y: (x, y, weigh(y))), None
         return super().fit(
-            self._encoded(self._batches(x, y, sample_weight, batch_size, shuffle), training=True),
+            batches,
             epochs=epochs,
             verbose=verbose,
             callbacks=callbacks,
@@ -161,24 +171,30 @@ class TextModel(keras.Model):
                 order = np.argsort(text_lengths(inputs), kind="stable")
             batches = feeding.batched((inputs,), batch_size, order=order)
         batches = self._encoded(batches, exact_widths=self._stages.has_token_outputs)
-        outputs = super().predict(batches, verbose=verbose, steps=steps, callbacks=callbacks)
+        # Keras joins the steps of one execution as dense tensors, which needs equal widths.
+        is_uneven = self._stages.pads_to_longest and self._stages.has_token_outputs
+        with overriding([self] if is_uneven else [], "steps_per_execution", 1):
+            outputs = super().predict(batches, verbose=verbose, steps=steps, callbacks=callbacks)
         places = slice(None) if order is None else np.argsort(order)
         return keras.tree.map_structure(lambda output: self._dense(output)[places], outputs)
 
     def train_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
-        parts = self._encoder(training=True)(self._examples(x, y, sample_weight))
+        parts = feeding.run_on_batch(
+            self._encoder(training=True), self._examples(x, y, sample_weight)
+        )
         return super().train_on_batch(*keras.utils.unpack_x_y_sample_weight(parts), *args, **kwargs)
 
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
-        parts = self._encoder()(self._examples(x, y, sample_weight))
+        parts = feeding.run_on_batch(self._encoder(), self._examples(x, y, sample_weight))
         return super().test_on_batch(*keras.utils.unpack_x_y_sample_weight(parts), *args, **kwargs)
 
     def predict_on_batch(self, x: Any) -> Any:
-        (encoded,) = self._encoder(exact_widths=self._stages.has_token_outputs)(self._examples(x))
+        encode = self._encoder(exact_widths=self._stages.has_token_outputs)
+        (encoded,) = feeding.run_on_batch(encode, self._examples(x))
         return super().predict_on_batch(encoded)
 
     @functools.wraps(keras.Model.export)
@@ -222,7 +238,10 @@ class TextModel(keras.Model):
             return self._examples(parts) if holds_inputs_alone else self._examples(*parts)
 
         if not isinstance(x, tf.data.Dataset):
-            return feeding.dataset_from(x, convert)
+            tokens = self._stages.token_targets
+            return feeding.dataset_from(
+                x, (lambda b: tokens.ragged(convert(b))) if tokens else convert
+            )
         if any(spec.shape.rank == 0 for spec in tf.nest.flatten(x.element_spec)):
             x = x.ragged_batch(batch_size or 32)
         return x.map(tf.autograph.experimental.do_not_convert(lambda *parts: convert(parts)))

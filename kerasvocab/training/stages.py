@@ -13,9 +13,10 @@ from kerasvocab.keras_internals import mask_of
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.origin import origin_of
 from kerasvocab.layers.pad import MaskedPad
-from kerasvocab.sequences import as_rows
+from kerasvocab.training.token_targets import TokenTargets
 
 _VALUES, _MASKS = "kerasvocab_host_values", "kerasvocab_masks"
+_NEED_PADDING = (keras.layers.RNN, keras.layers.Bidirectional)
 
 
 @dataclasses.dataclass(eq=False)
@@ -82,9 +83,16 @@ class Stages:
         needed = {slot for step in self._numeric for slot in step.inputs} | set(self._outputs)
         self._handed_over = [slot for slot in on_host if slot in needed]
         self._pads = [step for step in self._host if isinstance(step.operation, MaskedPad)]
+        has_one_pad = len(self._pads) == 1
+        self.token_targets = TokenTargets(model, self._pads[0].operation) if has_one_pad else None
         for step in steps:
             if isinstance(step.operation, MaskedPad):
                 step.operation.protect(model, origin_of(step.inputs[0].tensor))
+            elif isinstance(step.operation, _NEED_PADDING) and step.inputs[0].tensor.ragged:
+                raise VocabError(
+                    f"Layer {step.operation.name!r} needs padded rows. "
+                    "Put MaskedPad after VocabLookup."
+                )
 
     @staticmethod
     def _belongs_on_host(step: _Step) -> bool:
@@ -144,9 +152,7 @@ class Stages:
             def encode(batch: tuple[Any, ...]) -> tuple[Any, ...]:
                 return self._encode(batch, training=training, coarse_widths=coarse_widths)
 
-            self._encoders[training, coarse_widths] = tf.function(
-                encode, autograph=False, reduce_retracing=True
-            )
+            self._encoders[training, coarse_widths] = tf.function(encode, autograph=False)
         return self._encoders[training, coarse_widths]
 
     def _encode(
@@ -164,36 +170,10 @@ class Stages:
         masks = {
             str(n): mask_of(value) for n, value in enumerate(handed) if mask_of(value) is not None
         }
-        if len(self._pads) == 1 and self.has_token_outputs:
-            targets = keras.tree.map_structure(
-                lambda t: self._align(t, values, coarse_widths), targets
-            )
+        if self.token_targets:
+            ids, padded = values[self._pads[0].inputs[0]], values[self._pads[0].outputs[0]]
+            targets = self.token_targets.aligned(targets, ids, padded, coarse_widths)
         return {_VALUES: tuple(handed), _MASKS: masks}, *targets
-
-    def _align(self, labels: Any, values: dict[_Slot, Any], coarse_widths: bool) -> Any:
-        step = self._pads[0]
-        pad, ids, padded = step.operation, values[step.inputs[0]], values[step.outputs[0]]
-        if isinstance(labels, tf.RaggedTensor):
-            message = (
-                "Each text needs one label for each of its tokens. Compare with vocab.encode(text)."
-            )
-            matches = tf.reduce_all(tf.equal(as_rows(labels).splits, as_rows(ids).splits))
-            with tf.control_dependencies([tf.Assert(matches, [message])]):
-                return tf.identity(pad.pad_like(labels, ids, coarse_widths))
-        is_per_token = (
-            labels is not None
-            and labels.shape.rank > 1
-            and all(
-                len(slot.tensor.shape) > 1 and slot.tensor.shape[1] is None
-                for slot in self._outputs
-            )
-        )
-        if not is_per_token:
-            return labels
-        width, spare = tf.shape(padded)[1], [[0, 0]] * (labels.shape.rank - 2)
-        if pad.padding == "pre":
-            return tf.pad(labels, [[0, 0], [width, 0], *spare])[:, -width:]
-        return tf.pad(labels, [[0, 0], [0, width], *spare])[:, :width]
 
     def finish(self, encoded: dict[str, Any]) -> Any:
         """Run the numeric stage on what the host stage handed over."""
