@@ -13,6 +13,7 @@ from kerasvocab.rules import TextRules
 
 VERSION = 1
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_CONVERT = "For another tool's file, use import_vocab or kerasvocab migrate."
 
 
 def digest(content: object) -> str:
@@ -41,15 +42,11 @@ def reading(format_name: str, data: str | bytes, source: object) -> Iterator[dic
         content = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise VocabError(
-            f"{source} is cut off, damaged or not a {format_name} file: {error}."
+            f"{source} is cut off, damaged or not a {format_name} file: {error}. {_CONVERT}"
         ) from None
     found = content.pop("format", None) if isinstance(content, dict) else None
     if found != format_name:
-        hint = (
-            f"It holds {found}."
-            if isinstance(found, str)
-            else "For another tool's file, use import_vocab."
-        )
+        hint = f"It holds {found}." if isinstance(found, str) else _CONVERT
         raise VocabError(f"{source} is not a {format_name} file. {hint:.100}")
     version = content.pop("version", None)
     if type(version) is int and version > VERSION:

@@ -130,8 +130,11 @@ def _checked_stop_words(words: Any) -> tuple[str, ...]:
         if not os.path.exists(words):
             raise VocabError(f"stop_words takes a list of words or a file, and {words} is no file.")
         lines = [line for line in files.read_text(words).splitlines() if not line.startswith("# ")]
-        words = [word.strip('"') for word in re.split(r"[\s,;]+", " ".join(lines))]
-    words = list(words)
+        listed = " ".join(lines).strip()
+        is_literal = listed[:1] + listed[-1:] in ("[]", "{}")  # as Python or JSON prints a list
+        words = re.split(r"[\s,;]+", listed[1:-1] if is_literal else listed)
+        words = [re.sub(r"""^(['"])(.+)\1$""", r"\2", word) for word in words]
+    words = [] if words is None else list(words)
     if not all(isinstance(word, str) for word in words):
         raise VocabError("stop_words must be strings.")
     return tuple(sorted(set(words) - {""}))

@@ -6,9 +6,11 @@ from argparse import Namespace
 from typing import Any
 
 import kerasvocab as kv
+from kerasvocab import vocab_file
 from kerasvocab.errors import VocabError
 from kerasvocab.rules import rules_for
 
+VOCAB_MARKER, PAGE_MARKER = vocab_file.FORMAT.encode(), b"<!doctype html"
 _READING = ("column", "encoding", "format", "header", "delimiter", "quotes")
 
 
@@ -38,11 +40,20 @@ def rules(options: Namespace, kind: str | None) -> kv.TextRules:
     return dataclasses.replace(rules_for(kind, base_rules(options)), **cleaning(options))
 
 
-def check_output(output: str | None, *inputs: str | None, is_file: bool = True) -> None:
-    """Refuse before the work, not after it."""
+def check_output(output: str | None, *inputs: str | None, marker: bytes | None) -> None:
+    """Refuse before the work. A file is replaced only if `marker` shows that it is of our kind."""
     if output is None or not os.path.exists(output):
         return
     if any(path and os.path.exists(path) and os.path.samefile(path, output) for path in inputs):
         raise VocabError(f"{output} is also an input, and would be lost. Give -o another name.")
-    if is_file and not os.path.isfile(output):
+    if marker is None:
+        return
+    if not os.path.isfile(output):
         raise VocabError(f"Cannot write {output}: it is not a regular file. Give -o a file name.")
+    with open(output, "rb") as file:
+        start = file.read(200)
+    if start and marker not in start.lower():
+        raise VocabError(
+            f"{output} is another kind of file, and would be lost. Give -o another name, "
+            "or delete it first."
+        )

@@ -86,6 +86,9 @@ def test_report(cli, tmp_path):
     [
         ("build missing.csv -o vocab.json", "no such file"),
         ("build corpus.txt -o corpus.txt", "would be lost"),
+        ("build . -o corpus.txt", "would be lost"),
+        ("report corpus.txt -o vocab.json", "would be lost"),
+        ("build corpus.txt -o vocab.json --min-count 99", "no token"),
         ("build corpus.txt -o .", "not a regular file"),
         ("build corpus.txt -o vocab.json --kind bpe --size 99999", "largest possible size"),
         ("build corpus.txt -o vocab.json --substitute (?=a) b", "lookahead"),

@@ -15,6 +15,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from keras.src.legacy.preprocessing.text import Tokenizer as Legacy
@@ -368,3 +369,22 @@ def test_published_and_made_files(capsys):
             "token_ids", {}
         )
     assert not capsys.readouterr().out
+
+
+@pytest.mark.parametrize("char_level", [False, True])
+def test_a_bare_index_gives_its_tokenizers_ids(char_level):
+    legacy = Legacy(oov_token="<OOV>", char_level=char_level)
+    legacy.fit_on_texts(["a good film"])
+    expected = legacy.texts_to_sequences(["zz Good"])
+    loaded = kv.Tokenizer.load(legacy.word_index)
+    assert kv.import_vocab(legacy.word_index).encode(["zz Good"]) == expected
+    assert loaded.texts_to_sequences(["zz Good"]) == expected
+    with pytest.raises(kv.VocabError, match="would replace it"):
+        loaded.fit_on_texts(["new"])
+
+
+def test_a_live_keras_2_layer():
+    layer = tf_keras.layers.TextVectorization(vocabulary=["good", "film"])
+    assert (
+        kv.import_vocab(layer).encode(["A good film!"]) == layer(["A good film!"]).numpy().tolist()
+    )

@@ -87,6 +87,26 @@ def test_ids_beyond_the_embedding_are_caught_and_mended(cli, tokenizer, tmp_path
     assert_close(served("served", TEXTS), model(keras.utils.pad_sequences(rows, 5)))
 
 
+def test_a_model_that_may_not_take_ids_is_refused(cli, tokenizer):
+    command = ["migrate", "tokenizer.pickle", "--model", "model.keras", "-o", "served"]
+    keras.Sequential([keras.Input((20,)), keras.layers.Dense(1)]).save("model.keras")
+    assert "texts_to_matrix" in cli(*command, fails=True)
+    with pytest.warns(UserWarning, match="not yet been built"):
+        keras.Sequential([keras.layers.Embedding(30, 2)]).save("model.keras")
+    assert "no weights" in cli(*command, fails=True)
+
+
+def test_a_keras_3_model_keeps_the_masks_that_it_was_trained_with(cli, tokenizer):
+    ids = keras.Input((6,))
+    x = keras.layers.Embedding(30, 4, mask_zero=True)(ids)
+    x = keras.layers.Add()([x, keras.layers.MultiHeadAttention(1, 2)(x, x)])
+    model = keras.Model(ids, keras.layers.GlobalAveragePooling1D()(x))
+    model.save("model.keras")
+    cli("migrate", "tokenizer.pickle", "--model", "model.keras", "-o", "served")
+    rows = keras.utils.pad_sequences(tokenizer.texts_to_sequences(TEXTS[:2]), 6)
+    assert_close(served("served", TEXTS[:2]), model(rows))
+
+
 def test_a_disagreement_writes_nothing(cli, tokenizer, tmp_path, monkeypatch):
     old_model(keras, keras.layers.Flatten()).save("model.keras")
     monkeypatch.setattr(migrate, "old_sequences", lambda _, __, batch: [[1]] * len(batch))

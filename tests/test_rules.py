@@ -145,7 +145,7 @@ def test_bad_rules_are_refused(settings, message):
 
 
 @pytest.mark.parametrize(
-    "content", ["the\nA\n", "\ufeffthe\r\n\r\nA", "the, A", "# English\nthe A"]
+    "content", ["the\nA\n", "\ufeffthe\r\n\r\nA", "the, A", "# English\nthe A", "['the', 'a']"]
 )
 def test_stop_words_from_a_file(tmp_path, content):
     (tmp_path / "stop.txt").write_bytes(content.encode())

@@ -200,6 +200,18 @@ def test_other_components_are_refused_by_name(tmp_path, part, changes, message):
         kv.import_vocab({**spec, part: {**(spec[part] or {}), **changes}})
 
 
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [(tokenizers.CharBPETokenizer, "</w>"), (tokenizers.SentencePieceBPETokenizer, "byte-level")],
+)
+def test_classic_files_of_another_bpe_are_refused(tmp_path, kind, message):
+    peer = kind()
+    peer.train_from_iterator(CORPUS, show_progress=False)
+    peer.save_model(str(tmp_path))
+    with pytest.raises(kv.VocabError, match=message):
+        kv.import_vocab(tmp_path)
+
+
 def test_merges_out_of_order_a_prefix_space_and_added_tokens(tmp_path):
     corpus = ["".join(random.Random(seed).choices("ab ", k=30)) for seed in range(200)]
     kv.build_vocab(corpus, kind="bpe", size=300).save_hugging_face(tmp_path)

@@ -62,8 +62,10 @@ def read_classic_files(path: Path) -> dict[str, Any]:
         ids = _json_beside(path, path.name)
         lines = files.read_text(path.with_name("merges.txt")).replace("\r\n", "\n").split("\n")
         merges = [line for line in lines if line and not line.startswith("#version")]
-        if any(token.endswith("</w>") for token in list(ids)[256:600]):
+        if any(token.endswith("</w>") for token in ids):
             raise _unsupported("end_of_word_suffix </w>")
+        if "Ġ" not in ids:
+            raise _unsupported("a BPE that is not byte-level")
         model = {"type": "BPE", "vocab": ids, "merges": merges}
         spec = {
             "pre_tokenizer": {

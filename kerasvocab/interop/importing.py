@@ -157,13 +157,10 @@ def _read(path: Path) -> Any:
     if data.startswith(b"PK"):
         return keras_lookup.layers_in_archive(data, path)
     value = containers.load(data, path)
-    if (
-        path.suffix.lower() == ".json"
-        and word_index.is_word_index(value)
-        and "Ġ" in value
-        and "Ċ" in value
-    ):
-        return hugging_face.read_classic_files(path)
+    if path.suffix.lower() == ".json" and word_index.is_word_index(value):
+        has_merges = path.name == "vocab.json" and path.with_name("merges.txt").exists()
+        if has_merges or ("Ġ" in value and "Ċ" in value):
+            return hugging_face.read_classic_files(path)
     return value
 
 
@@ -237,7 +234,7 @@ def _recognize(value: Any) -> Found | None:
                 "If they do not, load it in its own program and save tokenizer.to_json()."
             )
         return Found("tokenizer", value.fields) if is_tokenizer else None
-    if isinstance(value, keras_lookup.LAYERS):
+    if keras_lookup.is_layer(value):
         return Found("layer", keras_lookup.saved_form(value))
     if isinstance(value, Mapping):
         return _recognize_mapping(value)

@@ -25,6 +25,11 @@ _SPLITS: dict[str | None, dict[str, str]] = {
 }
 
 
+def is_layer(value: Any) -> bool:
+    is_keras_2 = type(value).__module__.startswith("tf_keras.")
+    return isinstance(value, LAYERS) or (is_keras_2 and type(value).__name__ in CLASS_NAMES)
+
+
 def is_config(config: Any) -> bool:
     return isinstance(config, Mapping) and ("standardize" in config or "num_oov_indices" in config)
 

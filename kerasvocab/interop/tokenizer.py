@@ -14,6 +14,7 @@ from kerasvocab.counts import map_batches
 from kerasvocab.errors import VocabError, require_choice
 from kerasvocab.graph.tally import indexed_words
 from kerasvocab.interop import importing, keras_tokenizer
+from kerasvocab.interop.word_index import assumed_rules, special_ids
 from kerasvocab.rules import KERAS_FILTERS
 from kerasvocab.vocab import Vocab
 
@@ -51,6 +52,8 @@ class Tokenizer:
         [2, 4, 1]
     """
 
+    analyzer = None
+
     def __init__(
         self,
         num_words: int | None = None,
@@ -82,7 +85,13 @@ class Tokenizer:
         """Open a saved Tokenizer or word index, or the text of `to_json()`. Runs no code."""
         kind, content = importing.find(source, key)
         if kind == "index":
-            content = {"word_index": content}
+            rules, unk_id = assumed_rules(content), special_ids(content).get("unk_id")
+            content = {
+                "word_index": content,
+                "oov_token": next((word for word, id in content.items() if id == unk_id), None),
+                "char_level": rules.kind == "char",
+                "lower": rules.lowercase,
+            }
         elif kind != "tokenizer":
             raise VocabError(
                 "This is no legacy Tokenizer, and splits text differently. Use import_vocab."
@@ -129,6 +138,11 @@ class Tokenizer:
         return list(numbers), indexes, np.cumsum([0, *map(len, rows)])
 
     def fit_on_texts(self, texts: Iterable[Any]) -> None:
+        if not self.word_counts and self.word_index.keys() - {self.oov_token}:
+            raise VocabError(
+                "This word index came without counts, so fitting would replace it. "
+                "Use to_vocab().extend(texts), or a new Tokenizer."
+            )
         numbers, totals, text_count = _numbering(), np.zeros((2, 0), np.int64), 0
         for words, batch_totals, batch_size in self._map(_count, texts, "Counting"):
             at = np.fromiter(map(numbers.__getitem__, words), np.int64)

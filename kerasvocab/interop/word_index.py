@@ -106,6 +106,16 @@ def vocab_from(
     return Vocab(lexicon, Frequencies.of(kept, left_out.values()))
 
 
+def assumed_rules(ids: Mapping[Any, Any]) -> TextRules:
+    """The Tokenizer's defaults, or its `char_level` ones for single characters and a space."""
+    specials = special_ids(ids).values()
+    tokens = [token for token, id in ids.items() if isinstance(token, str) and id not in specials]
+    if " " not in ids or any(len(token) > 1 for token in tokens):
+        return TextRules.keras()
+    is_lowercased = all(token == token.lower() for token in tokens)
+    return TextRules(normalize=None, lowercase=is_lowercased, split="characters")
+
+
 def from_bare_index(index: Mapping[Any, Any], rules: TextRules | None) -> Vocab:
     """A dict holds no rules. Without any, it is taken to be a Tokenizer's `word_index`."""
     ids = {
@@ -115,7 +125,7 @@ def from_bare_index(index: Mapping[Any, Any], rules: TextRules | None) -> Vocab:
     specials: dict[str, Any] = {field: int(id) for field, id in special_ids(ids).items()}
     pad_id = specials.pop("pad_id", None if 0 in ids.values() else 0)
     unk_id = specials.pop("unk_id", None)
-    rules = rules or TextRules.keras()
+    rules = rules or assumed_rules(ids)
     if rules.kind not in ("word", "char"):
         raise VocabError(
             "A bare dict makes a word or character vocabulary. For BPE, put merges.txt beside it."

@@ -57,7 +57,7 @@ class Report:
             **self._token_figures(),
             "commonest": [list(pair) for pair in ranked[:_LISTED]],
             **self._length_figures(),
-            "residue": find_residue(samples, ranked, rules),
+            "residue": [] if rules.kind == "char" else find_residue(samples, ranked, rules),
             "unknown": None if vocab is None else _unknown_figures(ranked, vocab),
         }
 

@@ -13,7 +13,9 @@ from kerasvocab_cli import console, flags
 
 
 def build(options: Namespace) -> None:
-    flags.check_output(options.output, *options.files, options.stop_words)
+    flags.check_output(
+        options.output, *options.files, options.stop_words, marker=flags.VOCAB_MARKER
+    )
     settings = {"size": options.size, "min_count": options.min_count}
     rules = flags.rules(options, options.kind)
     if options.beam:
@@ -23,6 +25,8 @@ def build(options: Namespace) -> None:
     if not counts:
         raise VocabError("The files hold no words, so nothing was written.")
     vocab = kv.build_vocab(counts, **settings)
+    if len(vocab) == 2:
+        raise VocabError("--min-count and --size leave no token, so nothing was written.")
     vocab.save(options.output)
     print(
         f"{visible(options.output)}: {len(vocab):,} {vocab.kind} tokens, "
@@ -49,7 +53,9 @@ def _build_on_beam(options: Namespace, **settings: Any) -> None:
 
 
 def report(options: Namespace) -> None:
-    flags.check_output(options.output, *options.files, options.vocab, options.stop_words)
+    flags.check_output(
+        options.output, *options.files, options.vocab, options.stop_words, marker=flags.PAGE_MARKER
+    )
     if options.output:
         plots.require_matplotlib()
     vocab = kv.Vocab.load(options.vocab) if options.vocab else None

@@ -23,7 +23,7 @@ def migrate(options: Namespace) -> None:
         options.model,
         options.samples,
         options.stop_words,
-        is_file=not options.model,
+        marker=None if options.model else flags.VOCAB_MARKER,
     )
     if not options.model and (
         options.max_len or options.padding or options.truncating or options.samples
@@ -57,7 +57,14 @@ def migrate(options: Namespace) -> None:
 def _migrate_model(options: Namespace, source: importing.Found, vocab: kv.Vocab) -> list[str]:
     model = old_models.load(options.model, options.allow_code)
     fixed = migration.input_length(model)
+    if not (options.max_len or migration.has_embedding(model)):
+        raise VocabError(
+            "The model has no Embedding, so it may take texts_to_matrix rows, which cannot be "
+            "migrated. If it does take padded ids, confirm their length with --max-len."
+        )
     max_len = options.max_len or fixed
+    if max_len is None and source.kind == "layer":
+        max_len = source.content["config"].get("output_sequence_length")
     if max_len is None:
         raise VocabError(
             "The model takes any length. Pass the --max-len that pad_sequences was given."
@@ -70,6 +77,7 @@ def _migrate_model(options: Namespace, source: importing.Found, vocab: kv.Vocab)
     compared = migration.export(
         source, vocab, model, options.output, max_len=max_len, samples=samples, **sides
     )
+    same_ids = "same ids, " if source.kind == "tokenizer" else ""  # no other source is rerun
     assumed = " (the default: check your old code, and pass --{} if it differs)"
     return [
         f"max_len     {max_len}",
@@ -77,7 +85,7 @@ def _migrate_model(options: Namespace, source: importing.Found, vocab: kv.Vocab)
             f"{side:12}{value}{'' if getattr(options, side) else assumed.format(side)}"
             for side, value in sides.items()
         ),
-        f"compared    {compared.text_count:,} texts: same ids, "
+        f"compared    {compared.text_count:,} texts: {same_ids}"
         f"largest difference {compared.largest_difference:.1e}",
     ]
 
