@@ -96,7 +96,7 @@ if __name__ == "__main__":
             "TextVectorization.adapt": lambda: adapted(reviews),
             "legacy fit_on_texts": lambda: fitted(Legacy, reviews),
         },
-        3,
+        7,
     )
     race(
         "Fitting, encoding and padding",
@@ -104,7 +104,7 @@ if __name__ == "__main__":
             name: lambda kind=kind: padded(fitted(kind, reviews), reviews)
             for name, kind in [("kv.Tokenizer", kv.Tokenizer), ("legacy Tokenizer", Legacy)]
         },
-        3,
+        5,
     )
     if UDHR.exists():
         with gzip.open(UDHR, "rt", encoding="utf-8") as lines:

@@ -84,9 +84,13 @@ def indexed_words(texts: tf.Tensor, rules: TextRules) -> tuple[list[bytes], np.n
         found = distinct_pieces(rules)(texts)
         words = words_of(found.pieces, found.is_word, rules)
         distinct, numbers = tf.unique(words.values)
-        indexes = arrays.take_rows(Rows(numbers, words.splits), found.texts.values)
-        splits = take(indexes.splits, found.texts.splits)
-    return list(distinct.numpy()), indexes.values.numpy(), splits.numpy()
+        # Nearly every piece is one word, so only the others are gathered as rows.
+        firsts = take(tf.pad(numbers, [[0, 1]]), words.splits[:-1])
+        sole = take(tf.where(arrays.lengths_of(words.splits) == 1, firsts, -1), found.texts.values)
+        at = arrays.positions(sole < 0)
+        others = arrays.take_rows(Rows(numbers, words.splits), take(found.texts.values, at))
+        indexes, splits = arrays.splice(Rows(sole, found.texts.splits), at, others)
+    return distinct.numpy().tolist(), indexes.numpy(), splits.numpy()
 
 
 class Tally:
