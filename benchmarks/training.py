@@ -8,6 +8,7 @@ from timing import over, race
 from words import adapted
 
 import kerasvocab as kv
+from kerasvocab.training.feeding import untuned
 
 BATCH = 64
 
@@ -35,7 +36,8 @@ def whole_models(texts: np.ndarray, labels: np.ndarray) -> None:
     examples = tf.data.Dataset.from_tensor_slices((texts[5000:], labels[5000:]))
     runs = {
         "TextModel": (ours, kv.batch_by_length(texts[5000:], labels[5000:], batch_size=BATCH)),
-        "TextVectorization": (peer, examples.shuffle(20_000).batch(BATCH).prefetch(4)),
+        # Untuned like ours, so that no stall at the end of an epoch counts against the peer.
+        "TextVectorization": (peer, untuned(examples.shuffle(20_000).batch(BATCH).prefetch(4))),
     }
     for model, _ in runs.values():
         model.compile("adam", "binary_crossentropy")
@@ -62,7 +64,7 @@ def whole_models(texts: np.ndarray, labels: np.ndarray) -> None:
             model.set_weights(weights)
             accuracies.append(f"{np.mean((predictions[name]()[:, 0] > 0.5) == labels[:5000]):.1%}")
         print(f"  {name}, held-out accuracy after each epoch:", *accuracies)
-    race("predict on 5,000 raw reviews", predictions, 5)
+    race("predict on 5,000 raw reviews", predictions, 11)
 
 
 def packed_rnn(texts: np.ndarray) -> None:

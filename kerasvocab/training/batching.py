@@ -71,6 +71,8 @@ def batch_by_length(
     is_in_memory = not isinstance(texts, tf.data.Dataset)
     window = count // batch_size + 1 if is_in_memory else 4 * _BATCHES_PER_POOL
     batches = pools.flat_map(cut).shuffle(window, seed=seed)
+    if is_in_memory:  # the user's own pipeline may need its tuning
+        batches = feeding.untuned(batches)
     if count < 0:
         return batches
     return batches.apply(tf.data.experimental.assert_cardinality(-(-count // batch_size)))

@@ -122,7 +122,14 @@ def batched(
     )
     if shuffle:
         rows = rows.shuffle(count, seed=random_seed())
-    return rows.batch(batch_size or 32).map(lambda batch: select(examples, batch))
+    return untuned(rows.batch(batch_size or 32).map(lambda batch: select(examples, batch)))
+
+
+def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Without the autotuning thread, whose sleep can hold up the end of a pass by seconds."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
 
 
 def mapped_outside(dataset: tf.data.Dataset, function: Any) -> tf.data.Dataset:
@@ -177,8 +184,8 @@ def dataset_from(stream: Any, convert: Any) -> tf.data.Dataset:
             return remaining
 
     signature = tf.nest.map_structure(_batch_spec, convert(first))
-    dataset = tf.data.Dataset.from_generator(
-        lambda: map(convert, epoch()), output_signature=signature
+    dataset = untuned(
+        tf.data.Dataset.from_generator(lambda: map(convert, epoch()), output_signature=signature)
     )
     count = getattr(stream, "num_batches", None)
     return dataset.apply(tf.data.experimental.assert_cardinality(count)) if count else dataset

@@ -15,7 +15,7 @@ from kerasvocab.errors import VocabError
 from kerasvocab.keras_internals import CUDNN_LAYERS, layers_of, overriding
 from kerasvocab.training import feeding, token_targets
 from kerasvocab.training.batching import text_lengths
-from kerasvocab.training.stages import Stages, is_encoded
+from kerasvocab.training.stages import Encoded, Stages
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
@@ -43,18 +43,18 @@ class TextModel(keras.Model):
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         is_symbolic = any(map(keras.backend.is_keras_tensor, keras.tree.flatten(inputs)))
-        if not (is_symbolic or is_encoded(inputs)):
+        if not (is_symbolic or isinstance(inputs, Encoded)):
             inputs = feeding.input_tensors(self, inputs)
         return super().__call__(inputs, *args, **kwargs)
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-        if not is_encoded(inputs):
+        if not isinstance(inputs, Encoded):
             return super().call(inputs, training=training, mask=mask)
         with cudnn.without_cudnn(self) if self.jit_compile else contextlib.nullcontext():
             return self._stages.finish(inputs)
 
     def _assert_input_compatibility(self, inputs: Any) -> None:
-        if not is_encoded(inputs):
+        if not isinstance(inputs, Encoded):
             super()._assert_input_compatibility(inputs)
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
@@ -254,7 +254,7 @@ class TextModel(keras.Model):
         encode = self._encoder(**options)
         if self._has_several_workers:  # they shard a dataset by rewriting its graph
             return batches.map(lambda *parts: encode(parts)).prefetch(4)
-        return feeding.mapped_outside(batches, encode).prefetch(4)
+        return feeding.untuned(feeding.mapped_outside(batches, encode).prefetch(4))
 
     @property
     def _has_several_workers(self) -> bool:
@@ -270,8 +270,8 @@ class TextModel(keras.Model):
 
 
 def _yields_encoded(data: Any) -> bool:
-    return isinstance(data, tf.data.Dataset) and is_encoded(
-        keras.utils.unpack_x_y_sample_weight(data.element_spec)[0]
+    return isinstance(data, tf.data.Dataset) and isinstance(
+        keras.utils.unpack_x_y_sample_weight(data.element_spec)[0], Encoded
     )
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -15,8 +15,18 @@ from kerasvocab.layers.origin import origin_of
 from kerasvocab.layers.pad import MaskedPad
 from kerasvocab.training.token_targets import TokenTargets
 
-_VALUES, _MASKS = "kerasvocab_host_values", "kerasvocab_masks"
 _NEED_PADDING = (keras.layers.RNN, keras.layers.Bidirectional)
+
+
+class Encoded(NamedTuple):
+    """What the host stage hands over.
+
+    Not a dict: tf.function hashes those by their keys alone, so each step would search through
+    every width seen before.
+    """
+
+    values: tuple[Any, ...]
+    masks: dict[str, Any]
 
 
 @dataclasses.dataclass(eq=False)
@@ -58,10 +68,6 @@ def _flatten(graph: Any, inputs: list[_Slot], steps: list[_Step]) -> list[_Slot]
             steps.append(_Step(node, given, outputs))
         slots.update(zip(map(id, node.outputs), outputs, strict=True))
     return [slots[id(tensor)] for tensor in graph.outputs]
-
-
-def is_encoded(inputs: Any) -> bool:
-    return isinstance(inputs, dict) and _VALUES in inputs
 
 
 class Stages:
@@ -173,16 +179,14 @@ class Stages:
         if self.token_targets:
             ids, padded = values[self._pads[0].inputs[0]], values[self._pads[0].outputs[0]]
             targets = self.token_targets.aligned(targets, ids, padded, coarse_widths)
-        return {_VALUES: tuple(handed), _MASKS: masks}, *targets
+        return Encoded(tuple(handed), masks), *targets
 
-    def finish(self, encoded: dict[str, Any]) -> Any:
+    def finish(self, encoded: Encoded) -> Any:
         """Run the numeric stage on what the host stage handed over."""
         values = {}
-        for number, (slot, value) in enumerate(
-            zip(self._handed_over, encoded[_VALUES], strict=True)
-        ):
+        for number, (slot, value) in enumerate(zip(self._handed_over, encoded.values, strict=True)):
             values[slot] = keras_internals.with_mask(
-                _conformed(value, slot), encoded[_MASKS].get(str(number))
+                _conformed(value, slot), encoded.masks.get(str(number))
             )
         for step in self._numeric:
             step.run(values)
