@@ -80,7 +80,7 @@ class Counts(Mapping[str, int]):
         """By falling count; ties in code point order, whatever the corpus's order."""
         words = sorted(self._counts)
         words.sort(key=self._counts.__getitem__, reverse=True)
-        return [(word, self._counts[word]) for word in words[:n]]
+        return list(zip(words[:n], map(self._counts.__getitem__, words), strict=False))
 
     def __getitem__(self, word: str) -> int:
         return self._counts[word]

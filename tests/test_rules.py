@@ -12,7 +12,8 @@ from support import AWKWARD, any_text, batches, is_same_in_this_python
 
 import kerasvocab as kv
 from kerasvocab import texts
-from kerasvocab.graph import encoder, split, utf8
+from kerasvocab.counts import spell_words
+from kerasvocab.graph import distinct, encoder, split, utf8
 
 RULES = {
     "default": kv.TextRules(),
@@ -60,6 +61,17 @@ def test_counts_equal_the_oracle(rules, left_out):
     assert dict(kv.Counts(batch, rules=rules)) == Counter(
         w for t in batch for w in oracle.words(t, rules)
     )
+
+
+@pytest.mark.parametrize("kind", ["word", "bpe", "wordpiece"])
+def test_counts_in_many_batches_equal_the_full_rules(kind, monkeypatch):
+    """Pieces on both sides of a key's length, whose totals are settled again and again."""
+    monkeypatch.setattr(texts, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(distinct, "SPLIT_AT_ONCE_BYTES", 1000)
+    batch = [f"{text} {'Ab' * (n % 5)}{n % 97}" for n, text in enumerate(noise(900))]
+    counts = kv.Counts(batch, kind=kind)
+    words = split.words(texts.as_tensor(batch), counts.rules).values.numpy().tolist()
+    assert dict(counts) == Counter(spell_words(words, counts.rules))
 
 
 @pytest.mark.slow

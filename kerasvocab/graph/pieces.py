@@ -42,6 +42,13 @@ def key_of(piece: bytes) -> int:
     return int.from_bytes(piece.rjust(8, b"\0"), "little", signed=True) + len(piece)
 
 
+def spell_keys(keys: tf.Tensor) -> tf.Tensor:
+    """The reverse of `key_of`."""
+    lengths = tf.cast(bitwise.bitwise_and(keys, 0xFF), tf.int32)
+    ends = (tf.range(tf.size(keys)) + 1) * 8
+    return tf.strings.substr(arrays.as_string(keys), ends - lengths, lengths)
+
+
 class Pieces(NamedTuple):
     """The pieces of a batch of prepared texts. Under word rules, an ASCII piece is one word."""
 
@@ -63,6 +70,22 @@ class Pieces(NamedTuple):
     def in_context(self, at: tf.Tensor) -> tf.Tensor:
         """These pieces of words as they were typed, each with the separators on both sides."""
         return tf.strings.substr(self.text, take(self.starts, at) - 1, take(self.lengths, at) + 2)
+
+    def without_short_ascii(self) -> tuple["Pieces", tf.Tensor]:
+        """The pieces that must be spelled out, and the keys with 0 in the place of each of them."""
+        near = self.near_non_ascii
+        at = arrays.positions(
+            arrays.put(self.lengths > KEY_BYTES, near, tf.ones_like(near, tf.bool))
+        )
+        rest = self._replace(
+            starts=take(self.starts, at),
+            lengths=take(self.lengths, at),
+            splits=arrays.search(at, self.splits),
+            keys=take(self.keys, at),
+            too_long=arrays.search(at, self.too_long),
+            near_non_ascii=arrays.search(at, near),
+        )
+        return rest, arrays.put(self.keys, at, tf.zeros_like(at, tf.int64))
 
 
 @functools.lru_cache(maxsize=32)

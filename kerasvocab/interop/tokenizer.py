@@ -12,7 +12,7 @@ import numpy as np
 from kerasvocab import spelling
 from kerasvocab.counts import map_batches
 from kerasvocab.errors import VocabError, require_choice
-from kerasvocab.graph.tally import indexed_words
+from kerasvocab.graph.distinct import indexed_words
 from kerasvocab.interop import importing, keras_tokenizer
 from kerasvocab.interop.word_index import assumed_rules, special_ids
 from kerasvocab.rules import KERAS_FILTERS

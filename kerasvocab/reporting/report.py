@@ -9,7 +9,7 @@ import numpy as np
 from kerasvocab import files, spelling
 from kerasvocab.counts import Counts, map_batches, spell_words
 from kerasvocab.errors import VocabError
-from kerasvocab.graph.tally import indexed_words
+from kerasvocab.graph.distinct import indexed_words
 from kerasvocab.reporting import page, plots
 from kerasvocab.reporting.residue import find_residue
 from kerasvocab.rules import TextRules, rules_for
