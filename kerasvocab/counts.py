@@ -1,6 +1,7 @@
 """Word counts that can be added up, stored, and built into a vocabulary."""
 
 import collections
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -78,9 +79,9 @@ class Counts(Mapping[str, int]):
 
     def most_common(self, n: int | None = None) -> list[tuple[str, int]]:
         """By falling count; ties in code point order, whatever the corpus's order."""
-        words = sorted(self._counts)
-        words.sort(key=self._counts.__getitem__, reverse=True)
-        return list(zip(words[:n], map(self._counts.__getitem__, words), strict=False))
+        items = sorted(self._counts.items(), key=operator.itemgetter(0))
+        items.sort(key=operator.itemgetter(1), reverse=True)
+        return items[:n]
 
     def __getitem__(self, word: str) -> int:
         return self._counts[word]
