@@ -171,7 +171,10 @@ class _Translator:
             self.range_count += len(ranges) * repeats
             if self.range_count > MAX_RANGES:
                 raise _Refusal("it is too large. Use + in place of a long counted repeat")
-            return _character_class(ranges)
+            # RE2 reads [Ss] as (?i:s), which takes in "ſ" when it merges alternatives.
+            # It merges no repeats.
+            is_pair = sum(last - first + 1 for first, last in ranges) == 2
+            return _character_class(ranges) + "{1}" * is_pair
         if opcode is opcodes.BRANCH:
             branches = [self.sequence(b, flags, repeats, is_last=is_last) for b in argument[1]]
             return f"(?:{'|'.join(branches)})"

@@ -1,5 +1,6 @@
 """A substitution does what `re.sub` does, or is refused."""
 
+import itertools
 import re
 
 import pytest
@@ -68,6 +69,14 @@ def test_random_patterns(flags, patterns, batch):
         accepted += 1
         assert actual == [re.sub(pattern, replacement, text) for text in batch], pattern
     assume(accepted)
+
+
+@pytest.mark.parametrize("flags", ["", "(?ai)", "(?i)"])
+def test_both_cases_of_a_letter_among_alternatives(flags):
+    parts = ["[Ss]", "[Kk]", "s", "K", "[Ss]k", "sK", "(?:s|S)+", "(?:[Kk]|ks)", "[\xc5\xe5]"]
+    batch = ["sS\u017f kK\u212a sk Sk \u017fk sK s\u212a ks \xc5\xe5\u212b"]
+    for pattern in (flags + "|".join(pair) + "|xx" for pair in itertools.permutations(parts, 2)):
+        assert substituted(batch, (pattern, "#")) == [re.sub(pattern, "#", batch[0])], pattern
 
 
 @pytest.mark.parametrize(
