@@ -1,13 +1,28 @@
 """Files that earlier releases wrote. They are never regenerated: a new format adds a folder."""
 
 import json
+import pickle
 
 import keras
-from support import ROOT, TEXTS, assert_close, classifier
+import pytest
+import tensorflow as tf
+from stored.write_v1 import RULES
+from support import CORPUS, ROOT, TEXTS, assert_close, classifier, untraced
 
 import kerasvocab as kv
 
 STORED = ROOT / "tests/stored/v1"
+MORE = STORED / "more"
+EXPECTED = json.loads((MORE / "expected.json").read_bytes())
+PROBES = EXPECTED["texts"]
+
+
+def unpickled(name):
+    return pickle.loads((MORE / f"{name}.pickle").read_bytes())
+
+
+def assert_is_model(model, name):
+    assert_close(model(tf.constant(PROBES)), EXPECTED["models"][name]["scores"])
 
 
 def test_version_1_opens_whole():
@@ -19,3 +34,49 @@ def test_version_1_opens_whole():
     rebuilt = classifier(vocab)
     rebuilt.load_weights(STORED / "model.weights.h5")
     assert_close(rebuilt(TEXTS), expected["scores"])
+
+
+@pytest.mark.parametrize("name", EXPECTED["vocabularies"])
+def test_vocabularies_keep_their_ids_fingerprints_and_bytes(name, tmp_path):
+    vocab = kv.Vocab.load(MORE / f"{name}.json")
+    with untraced():
+        assert vocab.encode(PROBES) == EXPECTED["vocabularies"][name]["ids"]
+    assert vocab._fingerprint == EXPECTED["vocabularies"][name]["fingerprint"]
+    vocab.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_bytes() == (MORE / f"{name}.json").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
+@pytest.mark.parametrize("name", EXPECTED["models"])
+def test_models_keep_their_weights_and_scores(name):
+    model = keras.models.load_model(MORE / f"{name}.keras")
+    sums = [weights.sum() for weights in model.get_weights()]
+    assert_close(sums, EXPECTED["models"][name]["weight_sums"])
+    with untraced():
+        assert_is_model(model, name)
+
+
+def test_weights_and_checkpoints_load():
+    model = keras.models.load_model(MORE / "marked.keras")
+    for restore in (
+        lambda: model.load_weights(MORE / "marked.weights.h5"),
+        lambda: tf.train.Checkpoint(model=model).read(str(MORE / "marked")).expect_partial(),
+    ):
+        model.set_weights([0 * weights for weights in model.get_weights()])
+        restore()
+        assert_is_model(model, "marked")
+
+
+def test_pickles_open_whole():
+    vocab, rules, counts = map(unpickled, ("Vocab", "TextRules", "Counts"))
+    assert vocab == kv.Vocab.load(MORE / "word.json")
+    assert (rules, hash(rules), repr(rules)) == (RULES, hash(RULES), repr(RULES))
+    assert counts + counts == kv.Counts(CORPUS * 2, rules=rules)
+    assert kv.build_vocab(counts, size=12).with_start_end() == vocab
+    assert unpickled("Tokenizer").texts_to_sequences(PROBES) == EXPECTED["tokenizer"]
+    assert kv.unpack(unpickled("Packed")).to_list() == [[1], [2, 3]]
+    assert_is_model(unpickled("TextModel"), "marked")
+    assert_is_model(kv.TextModel(unpickled("layers")), "packed")
+    report = unpickled("Report")
+    assert report.figures == EXPECTED["figures"]
+    assert "Corpus report" in report._repr_html_()
