@@ -15,7 +15,7 @@ from imdb_data import load_imdb
 from timing import in_batches, in_graph, over, race
 
 import kerasvocab as kv
-from kerasvocab import spelling
+from kerasvocab.unicode import token_bytes
 
 GPT2, BERT = "openai-community/gpt2", "google-bert/bert-base-uncased"
 GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -62,7 +62,7 @@ if __name__ == "__main__":
     reviews = load_imdb()[0][::5]
     ids_file, merges_file = (hf_hub_download(GPT2, name) for name in ("vocab.json", "merges.txt"))
     ids = json.loads(Path(ids_file).read_bytes())
-    ranks = {spelling.from_byte_alphabet(token): id for token, id in ids.items() if id < 50256}
+    ranks = {token_bytes.from_byte_alphabet(token): id for token, id in ids.items() if id < 50256}
     compare(
         GPT2,
         reviews,

@@ -3,7 +3,6 @@
 from kerasvocab.corpus.reader import read_texts
 from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError
-from kerasvocab.exporting import export
 from kerasvocab.interop.importing import import_vocab
 from kerasvocab.interop.tokenizer import Tokenizer
 from kerasvocab.layers.embedding import VocabEmbedding
@@ -13,6 +12,7 @@ from kerasvocab.layers.pad import MaskedPad
 from kerasvocab.packing import pack, unpack
 from kerasvocab.reporting.report import Report
 from kerasvocab.rules import TextRules
+from kerasvocab.serving.exporting import export
 from kerasvocab.training.batching import batch_by_length
 from kerasvocab.training.model import TextModel
 from kerasvocab.vocab import Vocab, build_vocab

@@ -11,13 +11,14 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 from apache_beam.transforms.window import GlobalWindows
 
-from kerasvocab import files, spelling
 from kerasvocab.corpus.reader import Reader, sources_of
 from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.rules import TextRules, rules_for
+from kerasvocab.spec.vocab_file import Frequencies
+from kerasvocab.unicode import token_bytes
+from kerasvocab.util import files
 from kerasvocab.vocab import Vocab, build_vocab
-from kerasvocab.vocab_file import Frequencies
 
 _BATCH_CHARACTERS = 8 << 20
 
@@ -45,7 +46,7 @@ class _CountBundle(beam.DoFn):
         counts = Counts(self._texts, rules=self._rules)
         self.start_bundle()
         # As bytes, because Beam's coder for strings rejects lone surrogates.
-        return [(spelling.to_bytes(word), count) for word, count in counts.items()]
+        return [(token_bytes.to_bytes(word), count) for word, count in counts.items()]
 
 
 class BuildVocab(beam.PTransform):
@@ -99,7 +100,7 @@ def _build(
     size: int | None,
     min_count: int,
 ) -> Vocab:
-    counts = Counts._of({spelling.from_bytes(word): -negated for negated, word in ranked}, rules)
+    counts = Counts._of({token_bytes.from_bytes(word): -negated for negated, word in ranked}, rules)
     vocab = build_vocab(counts, size=size, min_count=min_count)
     if rules.kind not in ("word", "char"):
         return vocab
@@ -128,7 +129,7 @@ def build_from_files(
             | beam.Create(sources)
             | "Read"
             >> beam.FlatMapTuple(
-                lambda path, whole: map(spelling.to_bytes, reader.read(path, whole, _open))
+                lambda path, whole: map(token_bytes.to_bytes, reader.read(path, whole, _open))
             )
         )
         texts | build | "Save" >> beam.Map(_save, output)

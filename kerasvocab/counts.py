@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from kerasvocab import documents, files, spelling, texts
 from kerasvocab.errors import VocabError
 from kerasvocab.graph.tally import Tally
-from kerasvocab.progress import Progress
+from kerasvocab.inputs import texts
 from kerasvocab.rules import TextRules, rules_for
+from kerasvocab.spec import sealed_json
+from kerasvocab.unicode import token_bytes
+from kerasvocab.util import files
+from kerasvocab.util.progress import Progress
 
 FORMAT = "kerasvocab counts"
 Result = TypeVar("Result")
@@ -19,8 +22,8 @@ Result = TypeVar("Result")
 
 def spell_words(words: list[bytes], rules: TextRules) -> list[str]:
     if rules.kind == "bpe":
-        return list(map(spelling.to_byte_alphabet, words))
-    return spelling.all_from_bytes(words)
+        return list(map(token_bytes.to_byte_alphabet, words))
+    return token_bytes.all_from_bytes(words)
 
 
 def map_batches(work: Callable[[Any], Result], corpus: Any, action: str) -> Iterator[Result]:
@@ -110,12 +113,14 @@ class Counts(Mapping[str, int]):
         return self if other == 0 else NotImplemented  # `sum` starts from 0
 
     def save(self, path: files.StrPath) -> None:
-        rows = [(documents.store_text(word), count) for word, count in self.most_common()]
-        content = {"rules": documents.store_rules(self.rules), "counts": rows}
-        files.write_bytes(path, documents.dumps(FORMAT, content).encode("ascii"))
+        rows = [(sealed_json.store_text(word), count) for word, count in self.most_common()]
+        content = {"rules": sealed_json.store_rules(self.rules), "counts": rows}
+        files.write_bytes(path, sealed_json.dumps(FORMAT, content).encode("ascii"))
 
     @classmethod
     def load(cls, path: files.StrPath) -> "Counts":
-        with documents.reading(FORMAT, files.read_bytes(path), path) as content:
-            counts = {documents.restore_text(word): int(count) for word, count in content["counts"]}
-            return cls._of(counts, documents.restore_rules(content["rules"]))
+        with sealed_json.reading(FORMAT, files.read_bytes(path), path) as content:
+            counts = {
+                sealed_json.restore_text(word): int(count) for word, count in content["counts"]
+            }
+            return cls._of(counts, sealed_json.restore_rules(content["rules"]))

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from kerasvocab import keras_internals
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
-from kerasvocab.sequences import as_ragged, as_rows, is_listed, swap_time_and_batch
+from kerasvocab.inputs.sequences import as_ragged, as_rows, is_listed, swap_time_and_batch
+from kerasvocab.keras_compat import internals
 
 
 class Packed(NamedTuple):
@@ -37,7 +37,7 @@ def pack(sequences: Any, lengths: Any = None, *, time_major: bool = False) -> Pa
         >>> packed.data.numpy().tolist(), packed.batch_sizes.numpy().tolist()
         ([10, 12, 11, 20, 22, 30], [3, 2, 1])
     """
-    mask = keras_internals.mask_of(sequences)
+    mask = internals.mask_of(sequences)
     if is_listed(sequences) and lengths is None and not time_major:
         sequences = as_ragged(sequences)
     if isinstance(sequences, tf.RaggedTensor):

@@ -6,8 +6,9 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
-from kerasvocab import files, patterns, unicode_tables
 from kerasvocab.errors import VocabError, require_choice
+from kerasvocab.unicode import patterns, unicode_tables
+from kerasvocab.util import files
 
 KERAS_FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
 WORD_SPLITS = ("words", "spaces", "separator", "whole")

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from kerasvocab import files, spelling, vocab_file
 from kerasvocab.building import growth
 from kerasvocab.counts import Counts, map_batches
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.graph.encoder import Encoder
-from kerasvocab.lexicon import END, START, Lexicon
 from kerasvocab.rules import TextRules, rules_for
-from kerasvocab.vocab_file import Frequencies
+from kerasvocab.spec import vocab_file
+from kerasvocab.spec.lexicon import END, START, Lexicon
+from kerasvocab.spec.vocab_file import Frequencies
+from kerasvocab.unicode import token_bytes
+from kerasvocab.util import files
 
 
 class Vocab:
@@ -169,7 +171,7 @@ class Vocab:
                 raise VocabError(
                     f"{id!r} is not an id of this vocabulary: they run from 0 to {len(self) - 1}."
                 )
-        return spelling.from_bytes(
+        return token_bytes.from_bytes(
             b"".join(surfaces[id] for id in ids).removeprefix(self._lexicon.joiner)
         )
 

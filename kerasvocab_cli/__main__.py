@@ -34,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with _silenced_stderr():
             import tensorflow as tf
 
-            from kerasvocab import VocabError, spelling
+            from kerasvocab import VocabError
+            from kerasvocab.unicode import token_bytes
             from kerasvocab_cli import commands
 
             tf.config.list_logical_devices()
@@ -48,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 141
         except (VocabError, OSError) as error:
             print(
-                f"kerasvocab: {spelling.visible(' '.join(str(error).splitlines()))}",
+                f"kerasvocab: {token_bytes.visible(' '.join(str(error).splitlines()))}",
                 file=sys.stderr,
             )
             return 1

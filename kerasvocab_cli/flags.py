@@ -6,9 +6,9 @@ from argparse import Namespace
 from typing import Any
 
 import kerasvocab as kv
-from kerasvocab import vocab_file
 from kerasvocab.errors import VocabError
 from kerasvocab.rules import rules_for
+from kerasvocab.spec import vocab_file
 
 VOCAB_MARKER, PAGE_MARKER = vocab_file.FORMAT.encode(), b"<!doctype html"
 _READING = ("column", "encoding", "format", "header", "delimiter", "quotes")

@@ -12,7 +12,7 @@ import tensorflow as tf
 from hypothesis import strategies as st
 
 import kerasvocab as kv
-from kerasvocab import unicode_tables
+from kerasvocab.unicode import unicode_tables
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"

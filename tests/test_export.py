@@ -11,7 +11,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.python.framework import kernels, op_def_registry
 
 import kerasvocab as kv
-from kerasvocab import cudnn, keras_internals
+from kerasvocab.keras_compat import cudnn, internals
 
 SENTENCES = [*TEXTS, "Café 你好 ΟΔΟΣ"]
 
@@ -38,7 +38,7 @@ def recurrent_model(vocab):
 def exported(vocab, tmp_path_factory):
     """Made where Keras believes that it has a GPU, and then moved."""
     folder = tmp_path_factory.mktemp("export")
-    with keras_internals.assuming_gpu():
+    with internals.assuming_gpu():
         model = recurrent_model(vocab)
         kv.export(model, folder / "first")
     (folder / "first").rename(folder / "moved")
@@ -158,7 +158,7 @@ def test_the_optimizer_swaps_cudnn_in_on_its_device(exported, light_vocab, tmp_p
 
 def test_stock_export_of_a_text_model_is_portable_too(light_vocab, tmp_path):
     model = classifier(light_vocab)
-    with keras_internals.assuming_gpu():
+    with internals.assuming_gpu():
         model.export(tmp_path / "stock", verbose=False)
     assert_close(served(tmp_path / "stock", TEXTS), model(TEXTS))
 

@@ -7,7 +7,7 @@ from keras import layers
 from support import LABELS, TEXTS, assert_close, classifier, front, served
 
 import kerasvocab as kv
-from kerasvocab import cudnn
+from kerasvocab.keras_compat import cudnn
 
 pytestmark = [
     pytest.mark.gpu,

@@ -11,7 +11,7 @@ from keras.src.backend.tensorflow import rnn
 from support import LABELS, TEXTS, assert_close, front, stock_model
 
 import kerasvocab as kv
-from kerasvocab import keras_internals, mask_mends
+from kerasvocab.keras_compat import internals, mask_mends
 
 pool = layers.GlobalAveragePooling1D
 BODIES = {
@@ -91,7 +91,7 @@ def test_the_training_step_gets_the_masks_too(light_vocab, body):
     text = keras.Input((), dtype="string")
     lookup, pad, embedding = front(light_vocab)
     # cuDNN would reject a backward layer's mask, so the model has to do without it.
-    with keras_internals.assuming_gpu() if body == "backward" else contextlib.nullcontext():
+    with internals.assuming_gpu() if body == "backward" else contextlib.nullcontext():
         model = kv.TextModel(text, BODIES[body](embedding(pad(lookup(text)))))
         model.compile(jit_compile=body == "residual")
         together = model.predict(TEXTS, verbose=0)

@@ -10,7 +10,7 @@ from keras.src.legacy.preprocessing.text import Tokenizer as Legacy
 from support import CORPUS, SHARED, TEXTS, assert_close, served
 
 import kerasvocab as kv
-from kerasvocab.migration import migrate
+from kerasvocab.serving import migrate
 
 
 @pytest.fixture

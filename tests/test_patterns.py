@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support import any_text, is_same_in_this_python
 
 import kerasvocab as kv
-from kerasvocab import texts
 from kerasvocab.graph import split
+from kerasvocab.inputs import texts
 
 
 def substituted(batch, *substitutions):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from support import AWKWARD, any_text, batches, is_same_in_this_python
 
 import kerasvocab as kv
-from kerasvocab import texts
 from kerasvocab.counts import spell_words
 from kerasvocab.graph import distinct, encoder, split, utf8
+from kerasvocab.inputs import texts
 
 RULES = {
     "default": kv.TextRules(),

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from support import AWKWARD, CORPUS, TEXTS, any_text, front, stock_model, texts_of, untraced
 
 import kerasvocab as kv
-from kerasvocab import spelling, texts
+from kerasvocab.inputs import texts
+from kerasvocab.unicode import token_bytes
 
 GPT2, ROBERTA, BERT = (
     "openai-community/gpt2",
@@ -229,7 +230,7 @@ def test_the_bpe_trainer_equals_the_oracle(corpus):
     expected = oracle.train_bpe(corpus, 25)
     with untraced():
         vocab = kv.build_vocab(corpus, kind="bpe", size=258 + len(expected))
-    assert list(map(spelling.from_byte_alphabet, vocab.tokens[258:])) == expected
+    assert list(map(token_bytes.from_byte_alphabet, vocab.tokens[258:])) == expected
 
 
 @pytest.mark.parametrize(

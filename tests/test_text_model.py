@@ -13,7 +13,7 @@ from keras import layers
 from support import LABELS, TEXTS, assert_close, classifier, front, run_python, stock_model
 
 import kerasvocab as kv
-from kerasvocab import keras_internals
+from kerasvocab.keras_compat import internals
 
 HOLDERS = {
     "list": list,
@@ -162,7 +162,7 @@ class Spy(keras.Layer):
 def test_xla_compiles_the_numeric_part_with_few_shapes(light_vocab):
     texts, labels = ["good bad " * length for length in range(1, 17)], [0, 1] * 8
     plain = compiled(classifier(light_vocab))
-    with keras_internals.assuming_gpu():  # the GRU must give up cuDNN
+    with internals.assuming_gpu():  # the GRU must give up cuDNN
         fast = compiled(
             twin(plain, lambda: classifier(light_vocab, Spy(), layers.GRU(4))), jit_compile=True
         )
@@ -217,7 +217,7 @@ def test_left_padding_trains_where_keras_would_use_cudnn(light_vocab, make):
         )
 
     right = build("post")
-    with keras_internals.assuming_gpu():
+    with internals.assuming_gpu():
         left = twin(right, lambda: build("pre"))
         losses = left.fit(tf.constant(TEXTS), np.array(LABELS), epochs=2, verbose=0).history["loss"]
     assert_close(

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from support import AWKWARD, CORPUS, ROOT, any_text, run_python, untraced
 
 import kerasvocab as kv
-from kerasvocab import documents, texts
-from kerasvocab.progress import Progress
+from kerasvocab.inputs import texts
+from kerasvocab.spec import sealed_json
+from kerasvocab.util.progress import Progress
 
 SAMPLE = ["b a", "c a", "", "é"]
 
@@ -146,7 +147,7 @@ def resealed(text, **changes):
     content = {
         k: v for k, v in json.loads(text).items() if k not in ("format", "version", "sha256")
     }
-    return documents.dumps("kerasvocab vocabulary", {**content, **changes})
+    return sealed_json.dumps("kerasvocab vocabulary", {**content, **changes})
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Write the frozen character tables in kerasvocab/data/.
+"""Write the frozen character tables in kerasvocab/unicode/data/.
 
 Stored vocabularies name these tables, so a released table never changes: add a new one instead.
 Needs Python 3.11 (Unicode 14.0.0), `regex` and tokenizers 0.22.
@@ -125,7 +125,7 @@ def tokenizers_tables() -> dict[str, list[list[int]]]:
 if __name__ == "__main__":
     if unicodedata.unidata_version != "14.0.0":
         sys.exit("Run this with Python 3.11.")
-    folder = Path(__file__).parent.parent / "kerasvocab" / "data"
+    folder = Path(__file__).parent.parent / "kerasvocab" / "unicode" / "data"
     for name, make in [("unicode-14.0.0", python_tables), ("tokenizers-0.22", tokenizers_tables)]:
         lines = [
             f'"{key}":{json.dumps(rows, separators=(",", ":"))}' for key, rows in make().items()

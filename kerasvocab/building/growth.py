@@ -6,24 +6,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kerasvocab import spelling
 from kerasvocab.building.merges import PairMerger
 from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
 from kerasvocab.graph.bpe import BytePairs
 from kerasvocab.graph.wordpiece import WordPiece
-from kerasvocab.lexicon import CONTINUATION, PAD, UNK, Lexicon
-from kerasvocab.progress import Progress
 from kerasvocab.rules import TextRules
-from kerasvocab.vocab_file import Frequencies
+from kerasvocab.spec.lexicon import CONTINUATION, PAD, UNK, Lexicon
+from kerasvocab.spec.vocab_file import Frequencies
+from kerasvocab.unicode import token_bytes
+from kerasvocab.util.progress import Progress
 
 DEFAULT_SUBWORDS = 25_000
 Grown = tuple[Lexicon, Frequencies]
 
 
 def empty(rules: TextRules) -> Grown:
-    alphabet = spelling.to_byte_alphabet(bytes(range(256))) if rules.kind == "bpe" else ""
+    alphabet = token_bytes.to_byte_alphabet(bytes(range(256))) if rules.kind == "bpe" else ""
     tokens = (PAD, UNK, *alphabet)
     lexicon = Lexicon(rules=rules, tokens=tokens, pad_id=0, unk_id=1, reserved_ids=(0, 1))
     return lexicon, Frequencies((0,) * len(tokens))
@@ -97,7 +97,7 @@ def _learn(
 
 def _grow_bpe(lexicon: Lexicon, counts: Counts, size: int | None, min_count: int) -> Grown:
     if lexicon.merges:
-        words = arrays.string_tensor([spelling.from_byte_alphabet(word) for word in counts])
+        words = arrays.string_tensor([token_bytes.from_byte_alphabet(word) for word in counts])
         symbols, splits = map(np.asarray, BytePairs(lexicon)(words))
         lengths = np.diff(splits)
     else:
@@ -138,6 +138,6 @@ def _grow_wordpiece(lexicon: Lexicon, counts: Counts, size: int | None, min_coun
     encode, totals = WordPiece(grown), np.zeros(len(tokens), np.int64)
     items = iter(counts.items())
     while batch := dict(itertools.islice(items, 50_000)):
-        found, splits = encode(arrays.string_tensor(list(map(spelling.to_bytes, batch))))
+        found, splits = encode(arrays.string_tensor(list(map(token_bytes.to_bytes, batch))))
         np.add.at(totals, found.numpy(), np.repeat(list(batch.values()), np.diff(splits)))
     return grown, Frequencies.of(totals.tolist())

@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kerasvocab import files
 from kerasvocab.corpus import columns, delimited
 from kerasvocab.corpus.columns import Column
 from kerasvocab.errors import VocabError, require_choice
+from kerasvocab.util import files
 
 FORMATS = ("text", "csv", "tsv", "jsonl", "parquet")
 _FORMAT_OF_SUFFIX = {".tab": "tsv", ".ndjson": "jsonl", ".json": "jsonl", ".pq": "parquet"}

@@ -9,10 +9,10 @@ cross divides the word in two.
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab import spelling
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows, following, previous, take
-from kerasvocab.lexicon import Lexicon
+from kerasvocab.spec.lexicon import Lexicon
+from kerasvocab.unicode import token_bytes
 
 _NEVER = (1 << 31) - 1
 _NO_MERGE = (_NEVER << 32) + _NEVER
@@ -53,7 +53,7 @@ class BytePairs(tf.Module):
         )
         self._merged_ids = np.array([merged for *_, merged in merges], np.int32)
         self._byte_ids = np.array(
-            [ids[spelling.to_byte_alphabet(bytes([b]))] for b in range(256)], np.int32
+            [ids[token_bytes.to_byte_alphabet(bytes([b]))] for b in range(256)], np.int32
         )
 
     def __call__(self, words: tf.Tensor) -> Rows:

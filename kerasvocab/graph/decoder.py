@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.graph import arrays
-from kerasvocab.lexicon import Lexicon
+from kerasvocab.spec.lexicon import Lexicon
 
 
 class Decoder(tf.Module):

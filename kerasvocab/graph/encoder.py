@@ -14,15 +14,15 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab import spelling
 from kerasvocab.graph import arrays, pieces, split
 from kerasvocab.graph.arrays import Rows, take
 from kerasvocab.graph.bpe import BytePairs
 from kerasvocab.graph.plain import plain_splitter
 from kerasvocab.graph.verbatim import VerbatimTokens
 from kerasvocab.graph.wordpiece import WordPiece
-from kerasvocab.lexicon import Lexicon
 from kerasvocab.rules import TextRules
+from kerasvocab.spec.lexicon import Lexicon
+from kerasvocab.unicode import token_bytes
 
 MAX_BATCH_BYTES = 250_000_000  # byte offsets into the ids, four bytes each, must fit in 32 bits
 SMALL_BATCH_BYTES = 16_000  # below this, the number of ops counts for more than their work
@@ -62,7 +62,7 @@ class Encoder(tf.Module):
                 np.array(list(ids), np.int32), np.array(list(ids.values()), np.int32), self._unknown
             )
             return
-        to_bytes = spelling.from_byte_alphabet if rules.kind == "bpe" else spelling.to_bytes
+        to_bytes = token_bytes.from_byte_alphabet if rules.kind == "bpe" else token_bytes.to_bytes
         words = {to_bytes(token): id for token, id in lexicon.ids.items()}
         if rules.kind == "word":
             if rules.stop_words:

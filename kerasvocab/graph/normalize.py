@@ -5,11 +5,11 @@ import functools
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab import unicode_tables
 from kerasvocab.graph import arrays
 from kerasvocab.graph.point_maps import Expansion, PointMap
 from kerasvocab.graph.utf8 import POINT_COUNT
 from kerasvocab.rules import TextRules
+from kerasvocab.unicode import unicode_tables
 
 _CAPITAL_SIGMA, _FINAL_SIGMA = 0x3A3, 0x3C2
 _CASED, _CASE_IGNORABLE = 1, 2

@@ -13,11 +13,11 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import bitwise
 
-from kerasvocab import patterns, unicode_tables
 from kerasvocab.graph import arrays, lanes, split
 from kerasvocab.graph.arrays import take
 from kerasvocab.graph.lanes import Lanes, after, all_of, any_of, before, negated
 from kerasvocab.rules import TextRules
+from kerasvocab.unicode import patterns, unicode_tables
 
 _LETTERS, _DIGITS = set(string.ascii_letters.encode()), set(string.digits.encode())
 _SPACES, _ASCII = set(string.whitespace.encode()), set(range(0x80))

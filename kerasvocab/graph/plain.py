@@ -9,10 +9,10 @@ import functools
 
 import tensorflow as tf
 
-from kerasvocab import patterns, spelling, unicode_tables
 from kerasvocab.graph import arrays, pieces, split
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.rules import TextRules
+from kerasvocab.unicode import patterns, token_bytes, unicode_tables
 
 _FILLER = "ʃ"  # a letter that no rule changes
 _APOSTROPHES = "'‘’"
@@ -28,7 +28,7 @@ class PlainSplitter:
     def __init__(self, rules: TextRules) -> None:
         self._lowercases, self._joins_at_apostrophes = bool(rules.lowercase), rules.split == "words"
         candidates = _candidates()
-        probes = [spelling.to_bytes((char + _FILLER) * 2) for char in candidates]
+        probes = [token_bytes.to_bytes((char + _FILLER) * 2) for char in candidates]
         found, splits = (part.numpy() for part in split.words(arrays.string_tensor(probes), rules))
         kept, separators = "", ""
         for char, probe, start, end in zip(candidates, probes, splits, splits[1:], strict=False):

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from kerasvocab import patterns, spelling, unicode_tables
 from kerasvocab.graph import arrays, normalize, utf8
 from kerasvocab.graph.arrays import Rows, following, previous
 from kerasvocab.graph.point_maps import PointMap, single
 from kerasvocab.rules import TextRules
+from kerasvocab.unicode import patterns, token_bytes, unicode_tables
 
 # Classes from _MARK up belong to the character before them; _LETTER to _FLAG start words.
 _OTHER, _DROPPED, _APOSTROPHE, _SPACE, _NUMBER, _EDGE, _PUNCTUATION = range(7)
@@ -54,7 +54,7 @@ def clean_texts(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
 
 def clean_stop_words(rules: TextRules) -> list[bytes]:
     """The stop words as they would stand in a cleaned text."""
-    words = [spelling.to_bytes(word) for word in rules.stop_words]
+    words = [token_bytes.to_bytes(word) for word in rules.stop_words]
     cleaned = clean_texts(arrays.string_tensor(words), rules)
     if rules.split == "words":
         cleaned = tf.strings.regex_replace(cleaned, "[‘’]", "'")
@@ -101,7 +101,7 @@ def _at_separator(texts: tf.Tensor, separator: str, filters: str) -> Rows:
             pattern=patterns.any_of(filters),
             rewrite=patterns.literal_rewrite(separator),
         )
-    places, parts, _ = tf.raw_ops.StringSplitV2(input=texts, sep=spelling.to_bytes(separator))
+    places, parts, _ = tf.raw_ops.StringSplitV2(input=texts, sep=token_bytes.to_bytes(separator))
     splits = arrays.splits_from_places(places, tf.size(texts))
     return arrays.keep(Rows(parts, splits), parts != "")
 

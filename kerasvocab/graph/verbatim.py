@@ -5,17 +5,17 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab import patterns, spelling, unicode_tables
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows, put, take
-from kerasvocab.lexicon import Lexicon
+from kerasvocab.spec.lexicon import Lexicon
+from kerasvocab.unicode import patterns, token_bytes, unicode_tables
 
 
 class VerbatimTokens(tf.Module):
     def __init__(self, lexicon: Lexicon) -> None:
         super().__init__()
         spelled = [
-            (spelling.to_bytes(lexicon.token(token.id)), token) for token in lexicon.verbatim
+            (token_bytes.to_bytes(lexicon.token(token.id)), token) for token in lexicon.verbatim
         ]
         spelled.sort(key=lambda pair: len(pair[0]))  # the highest number is the longest match
         self._numbers = arrays.string_table({text: n for n, (text, _) in enumerate(spelled)}, -1)

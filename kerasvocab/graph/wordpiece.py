@@ -3,10 +3,10 @@
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab import spelling
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows, take
-from kerasvocab.lexicon import CONTINUATION, Lexicon
+from kerasvocab.spec.lexicon import CONTINUATION, Lexicon
+from kerasvocab.unicode import token_bytes
 
 _NONE = -1
 
@@ -14,7 +14,7 @@ _NONE = -1
 class WordPiece(tf.Module):
     def __init__(self, lexicon: Lexicon) -> None:
         super().__init__()
-        ids = {spelling.to_bytes(token): id for token, id in lexicon.ids.items()}
+        ids = {token_bytes.to_bytes(token): id for token, id in lexicon.ids.items()}
         prefix = CONTINUATION.encode()
         inner = {
             token.removeprefix(prefix): id for token, id in ids.items() if token.startswith(prefix)

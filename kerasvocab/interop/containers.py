@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kerasvocab.errors import VocabError
-from kerasvocab.interop import unpickle
+from kerasvocab.interop.pickles import unpickle
 
 MAX_DECOMPRESSED_BYTES = 1 << 29
 _DECOMPRESSORS: dict[tuple[bytes, ...], Any] = {

@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from kerasvocab import files
 from kerasvocab.errors import VocabError
-from kerasvocab.interop.hugging_face import BERT_NORMALIZER, BYTE_LEVEL
-from kerasvocab.lexicon import CONTINUATION, Lexicon
+from kerasvocab.interop.from_hugging_face import BERT_NORMALIZER, BYTE_LEVEL
+from kerasvocab.spec.lexicon import CONTINUATION, Lexicon
+from kerasvocab.util import files
 
 
 def write(lexicon: Lexicon, folder: files.StrPath) -> None:

@@ -9,11 +9,19 @@ from typing import Any, NamedTuple
 
 import keras
 
-from kerasvocab import files, keras_internals, vocab_file
 from kerasvocab.errors import VocabError
-from kerasvocab.interop import containers, hugging_face, keras_lookup, keras_tokenizer, word_index
-from kerasvocab.interop.inert import Inert
+from kerasvocab.interop import (
+    containers,
+    from_hugging_face,
+    from_lookup_layer,
+    from_tokenizer,
+    from_word_index,
+)
+from kerasvocab.interop.pickles.inert import Inert
+from kerasvocab.keras_compat import internals
 from kerasvocab.rules import TextRules
+from kerasvocab.spec import vocab_file
+from kerasvocab.util import files
 from kerasvocab.vocab import Vocab
 
 MAX_NESTING = 32
@@ -64,9 +72,9 @@ def convert(
 ) -> Vocab:
     kind, content = found
     if kind == "index":
-        vocab = word_index.from_bare_index(content, rules)
+        vocab = from_word_index.from_bare_index(content, rules)
     elif kind == "hugging face":
-        vocab = hugging_face.to_vocab(content, parse_special_tokens)
+        vocab = from_hugging_face.to_vocab(content, parse_special_tokens)
     elif kind == "ours":
         vocab = (
             content
@@ -74,7 +82,7 @@ def convert(
             else Vocab._from_json(json.dumps(content), "The vocabulary")
         )
     else:
-        vocab = (keras_tokenizer if kind == "tokenizer" else keras_lookup).to_vocab(content)
+        vocab = (from_tokenizer if kind == "tokenizer" else from_lookup_layer).to_vocab(content)
     if unknown := cleaning.keys() - {field.name for field in dataclasses.fields(TextRules)}:
         raise VocabError(f"import_vocab has no argument {min(unknown)!r}.")
     changed = dataclasses.replace(rules or vocab.rules, **cleaning)
@@ -97,7 +105,7 @@ def with_num_words(found: Found, limit: int) -> Found:
         return Found("index", {word: id for word, id in found.content.items() if id < limit})
     if found.kind != "tokenizer":
         raise VocabError("--num-words is for a legacy Tokenizer or a word index.")
-    fields = keras_tokenizer.completed(found.content)
+    fields = from_tokenizer.completed(found.content)
     return Found("tokenizer", {**fields, "num_words": min(limit, fields["num_words"] or limit)})
 
 
@@ -153,14 +161,14 @@ def _read(path: Path) -> Any:
     if path.suffix.lower() == ".txt" and not data.startswith(
         (b"\x80", b"{", b'"{', b"ccopy", b"(d")
     ):
-        return hugging_face.read_classic_files(path)
+        return from_hugging_face.read_classic_files(path)
     if data.startswith(b"PK"):
-        return keras_lookup.layers_in_archive(data, path)
+        return from_lookup_layer.layers_in_archive(data, path)
     value = containers.load(data, path)
-    if path.suffix.lower() == ".json" and word_index.is_word_index(value):
+    if path.suffix.lower() == ".json" and from_word_index.is_word_index(value):
         has_merges = path.name == "vocab.json" and path.with_name("merges.txt").exists()
         if has_merges or ("Ġ" in value and "Ċ" in value):
-            return hugging_face.read_classic_files(path)
+            return from_hugging_face.read_classic_files(path)
     return value
 
 
@@ -202,7 +210,7 @@ def _children(value: Any) -> Any:
     if isinstance(value, Mapping):
         return value.items()
     if isinstance(value, keras.Model):
-        layers = keras_internals.layers_of(value, keras_lookup.LAYERS)
+        layers = internals.layers_of(value, from_lookup_layer.LAYERS)
         inner = [getattr(layer, "_lookup_layer", None) for layer in layers]
         return [(layer.name, layer) for layer in layers if layer not in inner]
     if isinstance(value, Inert):
@@ -215,7 +223,7 @@ def _children(value: Any) -> Any:
             if isinstance(a, Inert) and isinstance(a.state, tuple) and a.state
         ]
         if archives and isinstance(archives[0], bytes) and archives[0].startswith(b"PK"):
-            return keras_lookup.layers_in_archive(archives[0], "The pickled model").items()
+            return from_lookup_layer.layers_in_archive(archives[0], "The pickled model").items()
         return [*value.fields.items(), *enumerate(value.items)]
     return enumerate(value) if isinstance(value, list | tuple) else ()
 
@@ -224,7 +232,7 @@ def _recognize(value: Any) -> Found | None:
     if isinstance(value, Vocab):
         return Found("ours", value)
     if isinstance(value, Inert):
-        is_tokenizer = value.arguments is not None and keras_tokenizer.CLASS_PATH.fullmatch(
+        is_tokenizer = value.arguments is not None and from_tokenizer.CLASS_PATH.fullmatch(
             value.name
         )
         if not is_tokenizer and {"word_index", "filters", "char_level"} <= value.fields.keys():
@@ -234,11 +242,11 @@ def _recognize(value: Any) -> Found | None:
                 "If they do not, load it in its own program and save tokenizer.to_json()."
             )
         return Found("tokenizer", value.fields) if is_tokenizer else None
-    if keras_lookup.is_layer(value):
-        return Found("layer", keras_lookup.saved_form(value))
+    if from_lookup_layer.is_layer(value):
+        return Found("layer", from_lookup_layer.saved_form(value))
     if isinstance(value, Mapping):
         return _recognize_mapping(value)
-    if keras_tokenizer.CLASS_PATH.fullmatch(f"{type(value).__module__}.{type(value).__name__}"):
+    if from_tokenizer.CLASS_PATH.fullmatch(f"{type(value).__module__}.{type(value).__name__}"):
         return Found("tokenizer", vars(value))
     backend = getattr(
         value, "backend_tokenizer", value
@@ -249,16 +257,16 @@ def _recognize(value: Any) -> Found | None:
 
 
 def _recognize_mapping(value: Mapping[Any, Any]) -> Found | None:
-    if word_index.is_word_index(value):
+    if from_word_index.is_word_index(value):
         return Found("index", value)
     config = value.get("config")
     if isinstance(value.get("format"), str) and value["format"] == vocab_file.FORMAT:
         return Found("ours", value)
-    if hugging_face.is_tokenizer_json(value):
+    if from_hugging_face.is_tokenizer_json(value):
         return Found("hugging face", value)
     for fields in (config, value):
         if isinstance(fields, Mapping) and "word_index" in fields and "filters" in fields:
-            return Found("tokenizer", keras_tokenizer.fields_from_config(fields))
-    if keras_lookup.is_config(config):
+            return Found("tokenizer", from_tokenizer.fields_from_config(fields))
+    if from_lookup_layer.is_config(config):
         return Found("layer", value)
-    return Found("layer", {"config": value}) if keras_lookup.is_config(value) else None
+    return Found("layer", {"config": value}) if from_lookup_layer.is_config(value) else None

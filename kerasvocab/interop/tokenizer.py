@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kerasvocab import spelling
 from kerasvocab.counts import map_batches
 from kerasvocab.errors import VocabError, require_choice
 from kerasvocab.graph.distinct import indexed_words
-from kerasvocab.interop import importing, keras_tokenizer
-from kerasvocab.interop.word_index import assumed_rules, special_ids
+from kerasvocab.interop import from_tokenizer, importing
+from kerasvocab.interop.from_word_index import assumed_rules, special_ids
 from kerasvocab.rules import KERAS_FILTERS
+from kerasvocab.unicode import token_bytes
 from kerasvocab.vocab import Vocab
 
 # The distinct words, every word as an index into them, and row splits.
@@ -97,8 +97,8 @@ class Tokenizer:
                 "This is no legacy Tokenizer, and splits text differently. Use import_vocab."
             )
         tokenizer = cls()
-        for name, value in keras_tokenizer.completed(content).items():
-            if name in keras_tokenizer.INDEX_FIELDS:
+        for name, value in from_tokenizer.completed(content).items():
+            if name in from_tokenizer.INDEX_FIELDS:
                 getattr(tokenizer, name).update(value)
             else:
                 setattr(tokenizer, name, value)
@@ -109,7 +109,7 @@ class Tokenizer:
 
     def to_vocab(self) -> Vocab:
         """The vocabulary as it stands, for the layers."""
-        return keras_tokenizer.to_vocab(vars(self))
+        return from_tokenizer.to_vocab(vars(self))
 
     def _map(
         self, work: Callable[[Batch], Result], texts: Iterable[Any], action: str
@@ -118,11 +118,11 @@ class Tokenizer:
             texts = list(texts)
         if isinstance(texts, str | bytes) or hasattr(texts, "columns"):
             raise VocabError("Pass a list or a column of texts, not one string or a whole table.")
-        rules = keras_tokenizer.rules_of(self.filters, self.lower, self.split, self.char_level)
+        rules = from_tokenizer.rules_of(self.filters, self.lower, self.split, self.char_level)
 
         def split_and_work(batch: Any) -> Result:
             words, indexes, splits = indexed_words(batch, rules)
-            return work((spelling.all_from_bytes(words), indexes, splits))
+            return work((token_bytes.all_from_bytes(words), indexes, splits))
 
         for is_split, group in itertools.groupby(texts, lambda text: isinstance(text, list)):
             if is_split:
@@ -223,9 +223,9 @@ class Tokenizer:
         return matrix
 
     def get_config(self) -> dict[str, Any]:
-        settings = {name: getattr(self, name) for name in keras_tokenizer.SETTINGS}
+        settings = {name: getattr(self, name) for name in from_tokenizer.SETTINGS}
         return settings | {
-            name: json.dumps(getattr(self, name)) for name in keras_tokenizer.INDEX_FIELDS
+            name: json.dumps(getattr(self, name)) for name in from_tokenizer.INDEX_FIELDS
         }
 
     def to_json(self, **kwargs: Any) -> str:

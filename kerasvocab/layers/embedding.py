@@ -9,10 +9,12 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from kerasvocab import documents, files, keras_internals
 from kerasvocab.errors import VocabError
+from kerasvocab.keras_compat import internals
 from kerasvocab.layers import origin
-from kerasvocab.vectors import pretrained_rows
+from kerasvocab.layers.pretrained import pretrained_rows
+from kerasvocab.spec import sealed_json
+from kerasvocab.util import files
 from kerasvocab.vocab import Vocab, require_vocab
 
 
@@ -28,7 +30,7 @@ class _Summary:
 
 
 def _tokens_digest(vocab: Vocab, size: int) -> str:
-    return documents.digest(list(map(documents.store_text, vocab.tokens[:size])))
+    return sealed_json.digest(list(map(sealed_json.store_text, vocab.tokens[:size])))
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
@@ -117,7 +119,7 @@ class VocabEmbedding(keras.layers.Embedding):
             is_empty = ~tf.reduce_any(mask, axis=1, keepdims=True)
             filled = is_empty & tf.equal(tf.range(tf.shape(inputs)[1]), 0)
             inputs, mask = tf.where(filled, empty_id, inputs), mask | filled
-        return keras_internals.with_mask(super().call(inputs), mask)
+        return internals.with_mask(super().call(inputs), mask)
 
     def quantized_call(self, inputs: Any, mask: Any = None) -> Any:
         return super().quantized_call(inputs)
@@ -140,7 +142,7 @@ class VocabEmbedding(keras.layers.Embedding):
         super().load_own_variables({name: np.asarray(store[name]) for name in names})
 
     def get_config(self) -> dict[str, Any]:
-        keras_internals.refuse_legacy_h5()
+        internals.refuse_legacy_h5()
         config = {**super().get_config(), "vocab": dataclasses.asdict(self._summary)}
         del config["input_dim"], config["mask_zero"]
         return config

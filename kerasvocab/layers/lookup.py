@@ -6,12 +6,14 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kerasvocab import documents, keras_internals, texts
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
 from kerasvocab.graph.decoder import Decoder
+from kerasvocab.inputs import texts
+from kerasvocab.keras_compat import internals
 from kerasvocab.layers.origin import Origin, check_fingerprint, save_fingerprint, with_origin
 from kerasvocab.rules import TextRules, rules_for
+from kerasvocab.spec import sealed_json
 from kerasvocab.vocab import Vocab, build_vocab, require_vocab
 
 
@@ -146,7 +148,7 @@ class VocabLookup(keras.Layer):
             check_fingerprint(store, self.vocab._fingerprint, self.name)
 
     def get_config(self) -> dict[str, Any]:
-        keras_internals.refuse_legacy_h5()
+        internals.refuse_legacy_h5()
         return {
             **super().get_config(),
             "start": self.start,
@@ -154,7 +156,7 @@ class VocabLookup(keras.Layer):
             "invert": self.invert,
             "size": self._size,
             "min_count": self._min_count,
-            "rules": documents.store_rules(self._rules),
+            "rules": sealed_json.store_rules(self._rules),
             # In the config and not in assets, so that from_config and clone_model keep it.
             "vocab": self._vocab and self._vocab._to_json(),
         }
@@ -164,7 +166,7 @@ class VocabLookup(keras.Layer):
         settings: dict[str, Any] = {
             **config,
             "vocab": None,
-            "rules": documents.restore_rules(config["rules"]),
+            "rules": sealed_json.restore_rules(config["rules"]),
         }
         layer = cls(**settings)
         if config["vocab"] is not None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from kerasvocab import keras_internals
+from kerasvocab.keras_compat import internals
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
@@ -16,7 +16,7 @@ class MaskOf(keras.Layer):
         self.built = True
 
     def call(self, inputs: Any) -> Any:
-        return keras_internals.mask_of(inputs)
+        return internals.mask_of(inputs)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
         return None

@@ -5,11 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kerasvocab import keras_internals, packing
+from kerasvocab import packing
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
+from kerasvocab.inputs.sequences import as_rows
+from kerasvocab.keras_compat import internals
 from kerasvocab.layers.pad import MaskedPad
-from kerasvocab.sequences import as_rows
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
@@ -44,7 +45,7 @@ class PackedRNN(keras.layers.RNN):
         is_packed = isinstance(inputs, packing.Packed)
         rows = as_rows(packing.unpack(inputs) if is_packed else inputs)
         dense, mask = MaskedPad(name="pad").pad(rows, None, coarse_width=False)
-        results = super().__call__(keras_internals.with_mask(dense, mask), *args, **kwargs)
+        results = super().__call__(internals.with_mask(dense, mask), *args, **kwargs)
         if not self.return_sequences:
             return results
         outputs, *states = results if self.return_state else [results]
@@ -60,7 +61,7 @@ class PackedRNN(keras.layers.RNN):
         mask = tf.ones(tf.shape(inputs)[:2], tf.bool) if mask is None else tf.cast(mask, tf.bool)
         if self.go_backwards:
             inputs, mask = tf.reverse(inputs, [1]), tf.reverse(mask, [1])
-        packed = packing.pack(keras_internals.with_mask(tf.identity(inputs), mask))
+        packed = packing.pack(internals.with_mask(tf.identity(inputs), mask))
         states = keras.tree.map_structure(
             lambda s: tf.gather(s, packed.sorted_indices), initial_state
         )
@@ -86,12 +87,12 @@ class PackedRNN(keras.layers.RNN):
             packed.data.dtype, step_count, infer_shape=False, element_shape=step_shape
         )
         steps = steps.split(packed.data, tf.cast(packed.batch_sizes, tf.int64))
-        options = {"training": training} if keras_internals.takes_training(self.cell) else {}
+        options = {"training": training} if internals.takes_training(self.cell) else {}
 
         def advance(step: tf.Tensor, carried: list[tf.Tensor], outputs: tf.TensorArray) -> Any:
             size = packed.batch_sizes[step]
             running, ended = zip(*(tf.split(value, [size, -1]) for value in carried), strict=True)
-            with keras_internals.dropout_rows(self.cell, size):
+            with internals.dropout_rows(self.cell, size):
                 current = keras.tree.pack_sequence_as(states, running[1:])
                 output, current = self.cell(steps.read(step), current, **options)
             updated = zip([output, *keras.tree.flatten(current)], ended, strict=True)

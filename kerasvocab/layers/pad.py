@@ -6,10 +6,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab import keras_internals, mask_mends, sequences
 from kerasvocab.errors import VocabError, require_choice, require_count
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows
+from kerasvocab.inputs import sequences
+from kerasvocab.keras_compat import internals, mask_mends
 from kerasvocab.layers.mask_of import MaskOf
 from kerasvocab.layers.origin import Origin, origin_of, with_origin
 
@@ -80,12 +81,12 @@ class MaskedPad(keras.Layer):
             inputs = sequences.as_ragged(inputs)
         outputs = super().__call__(inputs, **kwargs)
         if keras.backend.is_keras_tensor(outputs):
-            keras_internals.with_mask(outputs, MaskOf()(outputs))
+            internals.with_mask(outputs, MaskOf()(outputs))
         return outputs
 
     def call(self, inputs: Any, mask: Any = None, coarse_width: bool = False) -> Any:
         origin = origin_of(inputs)
-        self.protect(keras_internals.running_model() or self, origin)
+        self.protect(internals.running_model() or self, origin)
         is_one_row = inputs.shape.rank == 1
         rows = sequences.as_rows(inputs[None] if is_one_row else inputs, mask)
         if origin is None:
@@ -97,28 +98,28 @@ class MaskedPad(keras.Layer):
             dense, mask = dense[0], mask[0]
         elif self.time_major:
             dense, mask = sequences.swap_time_and_batch(dense), tf.transpose(mask)
-        return with_origin(keras_internals.with_mask(dense, mask), origin)
+        return with_origin(internals.with_mask(dense, mask), origin)
 
     def protect(self, model: keras.Layer, origin: Origin | None) -> None:
         """Deal with the layers that would otherwise misread this layer's padding."""
         if origin and self.max_len and self.max_len < origin.has_start + origin.has_end:
             raise VocabError("max_len must leave room for the start and end tokens.")
-        for layer in keras_internals.consumers_of(self) if origin and origin.pad_id else ():
+        for layer in internals.consumers_of(self) if origin and origin.pad_id else ():
             if type(layer) is keras.layers.Embedding and layer.mask_zero:
                 raise VocabError(
                     f"Layer {layer.name!r} masks id 0, which is a real token in this vocabulary. "
                     "Use VocabEmbedding in place of Embedding(mask_zero=True)."
                 )
-        both_ways = keras_internals.layers_of(model, keras.layers.Bidirectional)
+        both_ways = internals.layers_of(model, keras.layers.Bidirectional)
         paired = [
             inner for pair in both_ways for inner in (pair.forward_layer, pair.backward_layer)
         ]
         is_reversed = any(  # which moves the padding to the front
             mask_mends.reverses_steps(layer) and layer not in paired
-            for layer in keras_internals.layers_of(model, keras.layers.RNN)
+            for layer in internals.layers_of(model, keras.layers.RNN)
         )
         if self.padding == "pre" or is_reversed:
-            for layer in keras_internals.layers_of(model, keras_internals.CUDNN_LAYERS):
+            for layer in internals.layers_of(model, internals.CUDNN_LAYERS):
                 if layer.use_cudnn is True:
                     raise VocabError(
                         f"Layer {layer.name!r} has use_cudnn=True, but cuDNN rejects padding "
@@ -226,7 +227,7 @@ class MaskedPad(keras.Layer):
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         if keras.backend.is_keras_tensor(inputs):
             return keras.KerasTensor(self.compute_output_shape(inputs.shape)[:2], "bool")
-        return keras_internals.mask_of(self(inputs, mask=previous_mask))
+        return internals.mask_of(self(inputs, mask=previous_mask))
 
     def get_config(self) -> dict[str, Any]:
         names = (

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from kerasvocab import files, spelling
 from kerasvocab.counts import Counts, map_batches, spell_words
 from kerasvocab.errors import VocabError
 from kerasvocab.graph.distinct import indexed_words
 from kerasvocab.reporting import page, plots
 from kerasvocab.reporting.residue import find_residue
 from kerasvocab.rules import TextRules, rules_for
+from kerasvocab.unicode import token_bytes
+from kerasvocab.util import files
 from kerasvocab.vocab import Vocab, require_vocab
 
 _LISTED = 25
@@ -152,7 +153,7 @@ def _scan(
     for batch_words, batch_lengths, batch in map_batches(measure, texts, "Measuring"):
         words.update(batch_words)
         lengths.update(batch_lengths)
-        samples += [spelling.from_bytes(text[:10_000]) for text in batch[::stride].numpy()]
+        samples += [token_bytes.from_bytes(text[:10_000]) for text in batch[::stride].numpy()]
         while len(samples) > _SAMPLES:  # stay evenly spread over the corpus
             samples, stride = samples[::2], stride * 2
     return words, lengths, samples

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kerasvocab import texts as text_inputs
 from kerasvocab.errors import VocabError, require_count
+from kerasvocab.inputs import texts as text_inputs
 from kerasvocab.training import feeding
 
 _BATCHES_PER_POOL = 100  # sorted together: more pads less, and fewer mixes the batches more

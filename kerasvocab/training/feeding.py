@@ -8,9 +8,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab import texts
 from kerasvocab.errors import VocabError
-from kerasvocab.sequences import as_ragged
+from kerasvocab.inputs import texts
+from kerasvocab.inputs.sequences import as_ragged
 
 
 def is_stream(data: Any) -> bool:

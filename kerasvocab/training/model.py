@@ -10,9 +10,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab import cudnn
 from kerasvocab.errors import VocabError
-from kerasvocab.keras_internals import CUDNN_LAYERS, layers_of, overriding
+from kerasvocab.keras_compat import cudnn
+from kerasvocab.keras_compat.internals import CUDNN_LAYERS, layers_of, overriding
 from kerasvocab.training import feeding, token_targets
 from kerasvocab.training.batching import text_lengths
 from kerasvocab.training.stages import Encoded, Stages

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from kerasvocab import keras_internals
 from kerasvocab.errors import VocabError
-from kerasvocab.keras_internals import mask_of
+from kerasvocab.keras_compat import internals
+from kerasvocab.keras_compat.internals import mask_of
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.origin import origin_of
 from kerasvocab.layers.pad import MaskedPad
@@ -58,10 +58,10 @@ class _Step:
 def _flatten(graph: Any, inputs: list[_Slot], steps: list[_Step]) -> list[_Slot]:
     """Append the graph's steps, opening the nested models that hold a lookup."""
     slots = dict(zip(map(id, graph.inputs), inputs, strict=True))
-    for node in keras_internals.nodes_of(graph):
+    for node in internals.nodes_of(graph):
         given = [slots[id(tensor)] for tensor in node.input_tensors]
-        inner = keras_internals.graph_of(node.operation)
-        if inner and keras_internals.layers_of(inner, VocabLookup) and not node.arguments.kwargs:
+        inner = internals.graph_of(node.operation)
+        if inner and internals.layers_of(inner, VocabLookup) and not node.arguments.kwargs:
             outputs = _flatten(inner, given, steps)
         else:
             outputs = [_Slot(tensor) for tensor in node.outputs]
@@ -117,9 +117,7 @@ class Stages:
                 step.operation for step in steps if isinstance(step.operation, keras.Layer)
             ]
             return {
-                inner
-                for layer in operations
-                for inner in keras_internals.layers_of(layer, keras.Layer)
+                inner for layer in operations for inner in internals.layers_of(layer, keras.Layer)
             }
 
         return list(layers(self._host) - layers(self._numeric))
@@ -168,9 +166,7 @@ class Stages:
         inputs, targets = batch[0], batch[1:]
         values = dict(zip(self._inputs, keras.tree.flatten(inputs), strict=True))
         for step in self._host:
-            options = (
-                {"training": training} if keras_internals.takes_training(step.operation) else {}
-            )
+            options = {"training": training} if internals.takes_training(step.operation) else {}
             step.run(values, **({"coarse_width": coarse_widths} if step in self._pads else options))
         handed = [values[slot] for slot in self._handed_over]
         masks = {
@@ -185,7 +181,7 @@ class Stages:
         """Run the numeric stage on what the host stage handed over."""
         values = {}
         for number, (slot, value) in enumerate(zip(self._handed_over, encoded.values, strict=True)):
-            values[slot] = keras_internals.with_mask(
+            values[slot] = internals.with_mask(
                 _conformed(value, slot), encoded.masks.get(str(number))
             )
         for step in self._numeric:

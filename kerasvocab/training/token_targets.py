@@ -7,9 +7,9 @@ import keras
 import tensorflow as tf
 
 from kerasvocab.graph import arrays
-from kerasvocab.keras_internals import mask_of, with_mask
+from kerasvocab.inputs.sequences import as_rows
+from kerasvocab.keras_compat.internals import mask_of, with_mask
 from kerasvocab.layers.pad import MaskedPad
-from kerasvocab.sequences import as_rows
 
 
 def is_per_token(output: keras.KerasTensor) -> bool:

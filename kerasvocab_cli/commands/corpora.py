@@ -8,7 +8,7 @@ import kerasvocab as kv
 from kerasvocab.corpus.reader import Reader
 from kerasvocab.errors import VocabError
 from kerasvocab.reporting import page, plots
-from kerasvocab.spelling import visible
+from kerasvocab.unicode.token_bytes import visible
 from kerasvocab_cli import console, flags
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 import kerasvocab as kv
-from kerasvocab import texts
 from kerasvocab.errors import VocabError
+from kerasvocab.inputs import texts
 from kerasvocab.interop import importing
-from kerasvocab.migration import migrate as migration
-from kerasvocab.migration import old_models
-from kerasvocab.spelling import visible
+from kerasvocab.serving import migrate as migration
+from kerasvocab.serving import old_models
+from kerasvocab.unicode.token_bytes import visible
 from kerasvocab_cli import console, flags
 
 

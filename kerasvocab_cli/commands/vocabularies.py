@@ -5,8 +5,8 @@ import sys
 from argparse import Namespace
 
 import kerasvocab as kv
-from kerasvocab import documents
-from kerasvocab.spelling import visible
+from kerasvocab.spec import sealed_json
+from kerasvocab.unicode.token_bytes import visible
 from kerasvocab_cli import console, flags
 
 
@@ -55,7 +55,7 @@ def inspect(options: Namespace) -> None:
         **facts,
         "coverage": vocab.coverage() if vocab.total_count else None,
     }
-    rules = documents.store_rules(vocab.rules)
+    rules = sealed_json.store_rules(vocab.rules)
     top = list(zip(vocab.tokens[: options.top], vocab._frequencies.counts, strict=False))
     if options.json:
         console.print_json({**facts, "rules": rules, "tokens": top})

@@ -11,7 +11,8 @@ from typing import Any
 import keras
 
 from kerasvocab.errors import VocabError
-from kerasvocab.interop import containers, inert, word_index
+from kerasvocab.interop import containers, from_word_index
+from kerasvocab.interop.pickles import inert
 from kerasvocab.rules import TextRules
 from kerasvocab.vocab import Vocab
 
@@ -79,7 +80,7 @@ def to_vocab(saved: Mapping[Any, Any]) -> Vocab:
             "a token may hold a line break."
         )
     ids = {token: id for id, token in enumerate(tokens)}
-    return word_index.vocab_from(
+    return from_word_index.vocab_from(
         ids, rules, unk_id=len(specials) - 1, pad_id=None if mask is None else 0
     )
 

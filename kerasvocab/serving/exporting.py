@@ -10,10 +10,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab import cudnn, files, keras_internals, texts
 from kerasvocab.errors import VocabError
+from kerasvocab.inputs import texts
+from kerasvocab.keras_compat import cudnn, internals
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.util import files
 from kerasvocab.vocab import Vocab
 
 _ODD_TEXTS = ["", "!!!", "Don’t STOP, café 你好 👍", "a\x00b <PAD> \ud800"]
@@ -48,7 +50,7 @@ def check_destination(path: files.StrPath) -> None:
 
 
 def write_checked(model: keras.Model, path: Path) -> None:
-    lookups = [layer for layer in keras_internals.layers_of(model, VocabLookup) if not layer.invert]
+    lookups = [layer for layer in internals.layers_of(model, VocabLookup) if not layer.invert]
     if not lookups:
         raise VocabError("The model has no VocabLookup, so it cannot take text. Use model.export.")
     specs = _input_specs(model)
@@ -81,7 +83,7 @@ def write_checked(model: keras.Model, path: Path) -> None:
         raise VocabError(
             "The export does not predict what the live model does, so it was not written."
         )
-    if all(pad.pad_to != "longest" for pad in keras_internals.layers_of(model, MaskedPad)):
+    if all(pad.pad_to != "longest" for pad in internals.layers_of(model, MaskedPad)):
         return
     for row in range(len(samples)):
         try:
@@ -97,8 +99,8 @@ def write_checked(model: keras.Model, path: Path) -> None:
 
 def _parts_to_track(model: keras.Model) -> Iterator[Any]:
     """Whatever may hold a table. Tracking a subclassed model itself would trace it on floats."""
-    for layer in keras_internals.layers_of(model, keras.Layer):
-        if keras_internals.layers_of(layer, keras.Model):
+    for layer in internals.layers_of(model, keras.Layer):
+        if internals.layers_of(layer, keras.Model):
             yield from (
                 value
                 for value in vars(layer).values()
@@ -121,7 +123,7 @@ def sample_texts(vocab: Vocab, count: int, longest: int = 40) -> list[str]:
 
 
 def _input_specs(model: keras.Model) -> dict[str, tf.TensorSpec]:
-    graph = keras_internals.graph_of(model)
+    graph = internals.graph_of(model)
     inputs = graph.inputs if graph else [keras.KerasTensor([None], "string")]
     text_count = sum(tensor.dtype == "string" for tensor in inputs)
     specs = {}
@@ -139,7 +141,7 @@ def _input_specs(model: keras.Model) -> dict[str, tf.TensorSpec]:
 
 
 def _structured(model: keras.Model, inputs: list[tf.Tensor]) -> Any:
-    graph = keras_internals.graph_of(model)
+    graph = internals.graph_of(model)
     return keras.tree.pack_sequence_as(graph.input, inputs) if graph else inputs[0]
 
 
@@ -173,7 +175,7 @@ def _by_name(outputs: Any) -> dict[str, tf.Tensor]:
 
 
 def _tolerance(model: keras.Model) -> float:
-    dtypes = {layer.compute_dtype for layer in keras_internals.layers_of(model, keras.Layer)}
+    dtypes = {layer.compute_dtype for layer in internals.layers_of(model, keras.Layer)}
     if dtypes & {"float16", "bfloat16"}:
         return 3e-2
     return 2e-3 if tf.config.list_logical_devices("GPU") else 1e-5  # GPUs multiply in TF32
@@ -201,12 +203,12 @@ def _padding_message(model: keras.Model, caught: list[warnings.WarningMessage]) 
         re.match(r"(Layer '.*?' \(of type \w+\)) was passed an input with a mask", str(w.message))
         for w in caught
     )
-    graph = keras_internals.graph_of(model)
+    graph = internals.graph_of(model)
     functions = (
         f"Operation {node.operation.name!r}"
-        for node in (keras_internals.nodes_of(graph) if graph else ())
+        for node in (internals.nodes_of(graph) if graph else ())
         if not isinstance(node.operation, keras.Layer)
-        and any(keras_internals.mask_of(tensor) is not None for tensor in node.input_tensors)
+        and any(internals.mask_of(tensor) is not None for tensor in node.input_tensors)
     )
     culprit = next((match[1] for match in found if match), None) or next(functions, "An operation")
     return (

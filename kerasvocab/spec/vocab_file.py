@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from kerasvocab import documents
-from kerasvocab.documents import restore_text, store_text
 from kerasvocab.errors import VocabError
-from kerasvocab.lexicon import Lexicon, Verbatim
+from kerasvocab.spec import sealed_json
+from kerasvocab.spec.lexicon import Lexicon, Verbatim
+from kerasvocab.spec.sealed_json import restore_text, store_text
 
 FORMAT = "kerasvocab vocabulary"
 _SCALARS = ("pad_id", "unk_id", "start_id", "end_id", "max_word_chars")
@@ -27,7 +27,7 @@ class Frequencies(NamedTuple):
 def _lexicon_fields(lexicon: Lexicon) -> dict[str, Any]:
     return {
         "kind": lexicon.rules.kind,
-        "rules": documents.store_rules(lexicon.rules),
+        "rules": sealed_json.store_rules(lexicon.rules),
         **{name: getattr(lexicon, name) for name in _SCALARS},
         "reserved_ids": tuple(lexicon.reserved_ids),
         "verbatim": list(lexicon.verbatim),
@@ -38,7 +38,7 @@ def _lexicon_fields(lexicon: Lexicon) -> dict[str, Any]:
 
 def fingerprint(lexicon: Lexicon) -> str:
     """Names the ids that texts get. Weights files store it, so it must stay the same for good."""
-    return documents.digest([_lexicon_fields(lexicon), list(map(store_text, lexicon.tokens))])
+    return sealed_json.digest([_lexicon_fields(lexicon), list(map(store_text, lexicon.tokens))])
 
 
 def dumps(lexicon: Lexicon, frequencies: Frequencies) -> str:
@@ -47,13 +47,13 @@ def dumps(lexicon: Lexicon, frequencies: Frequencies) -> str:
         "left_out": frequencies.left_out,
         "tokens": list(zip(map(store_text, lexicon.tokens), frequencies.counts, strict=True)),
     }
-    return documents.dumps(FORMAT, content)
+    return sealed_json.dumps(FORMAT, content)
 
 
 def loads(data: str | bytes, source: object) -> tuple[Lexicon, Frequencies]:
-    with documents.reading(FORMAT, data, source) as content:
+    with sealed_json.reading(FORMAT, data, source) as content:
         lexicon = Lexicon(
-            rules=documents.restore_rules(content["rules"]),
+            rules=sealed_json.restore_rules(content["rules"]),
             tokens=tuple(restore_text(token) for token, _ in content["tokens"]),
             reserved_ids=tuple(content["reserved_ids"]),
             verbatim=tuple(Verbatim(*token) for token in content["verbatim"]),

@@ -12,9 +12,10 @@ import keras
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from kerasvocab import files, mask_mends
 from kerasvocab.errors import VocabError
 from kerasvocab.interop.containers import MAX_DECOMPRESSED_BYTES
+from kerasvocab.keras_compat import mask_mends
+from kerasvocab.util import files
 
 _KERAS_MODULE = re.compile(
     r"(tf_)?keras(\.src)?(\.(layers|models|engine|initializers|regularizers|constraints|activations|"

@@ -11,8 +11,8 @@ from re import _constants as opcodes  # type: ignore[attr-defined]
 from re import _parser as parser  # type: ignore[attr-defined]
 from typing import Any
 
-from kerasvocab import unicode_tables
 from kerasvocab.errors import VocabError
+from kerasvocab.unicode import unicode_tables
 
 Ranges = list[tuple[int, int]]
 LAST_POINT = 0x10FFFF

@@ -5,10 +5,10 @@ from numbers import Integral
 from typing import Any
 
 from kerasvocab.errors import VocabError
-from kerasvocab.lexicon import MAX_TOKENS, PAD, UNK, Lexicon
 from kerasvocab.rules import TextRules
+from kerasvocab.spec.lexicon import MAX_TOKENS, PAD, UNK, Lexicon
+from kerasvocab.spec.vocab_file import Frequencies
 from kerasvocab.vocab import Vocab
-from kerasvocab.vocab_file import Frequencies
 
 _SPECIAL_NAMES = {
     "pad_id": ("pad", "padding"),

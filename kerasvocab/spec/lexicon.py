@@ -5,9 +5,9 @@ import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from kerasvocab import spelling
 from kerasvocab.errors import VocabError
 from kerasvocab.rules import TextRules
+from kerasvocab.unicode import token_bytes
 
 MAX_TOKENS = 1 << 24
 CONTINUATION = "##"
@@ -62,7 +62,7 @@ class Lexicon:
         self._check_verbatim()
 
     def _check_bpe(self) -> None:
-        if any(spelling.to_byte_alphabet(bytes([byte])) not in self.ids for byte in range(256)):
+        if any(token_bytes.to_byte_alphabet(bytes([byte])) not in self.ids for byte in range(256)):
             raise VocabError("A byte-level BPE vocabulary needs a token for each of the 256 bytes.")
         if len(set(self.merges)) < len(self.merges):
             raise VocabError("A merge is listed twice.")
@@ -100,7 +100,7 @@ class Lexicon:
     def joiner(self) -> bytes:
         """What decoding puts between words."""
         is_spaced = self.rules.kind in ("word", "wordpiece")
-        return spelling.to_bytes(self.rules.separator) if is_spaced else b""
+        return token_bytes.to_bytes(self.rules.separator) if is_spaced else b""
 
     @functools.cached_property
     def surfaces(self) -> list[bytes]:
@@ -112,9 +112,9 @@ class Lexicon:
             if token is None or id in silent:
                 return b""
             if kind == "bpe" and id not in reserved:
-                return spelling.from_byte_alphabet(token)
+                return token_bytes.from_byte_alphabet(token)
             if kind == "wordpiece" and token.startswith(CONTINUATION):
-                return spelling.to_bytes(token.removeprefix(CONTINUATION))
-            return joiner + spelling.to_bytes(token)
+                return token_bytes.to_bytes(token.removeprefix(CONTINUATION))
+            return joiner + token_bytes.to_bytes(token)
 
         return [surface(id, token) for id, token in enumerate(self.tokens)]

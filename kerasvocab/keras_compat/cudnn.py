@@ -14,8 +14,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kerasvocab import keras_internals
-from kerasvocab.keras_internals import CUDNN_LAYERS, layers_of, overriding
+from kerasvocab.keras_compat import internals
+from kerasvocab.keras_compat.internals import CUDNN_LAYERS, layers_of, overriding
 
 CUDNN_DEVICE = "GPU"
 
@@ -64,7 +64,7 @@ def _loop_for_any_device(
         with (
             keras.StatelessScope(list(zip(variables, weights, strict=True))),
             overriding([layer], "use_cudnn", use_cudnn),
-            keras_internals.assuming_gpu(),
+            internals.assuming_gpu(),
         ):
             last, outputs, states = keras_loop(sequences, states, mask, training)
         if not layer.return_sequences:

@@ -11,7 +11,7 @@ TOKENIZERS = "tokenizers-0.22"
 @functools.cache
 def load(name: str) -> dict[str, list[list[int]]]:
     """Rows by property: [first, last] for a set, [code point, *values] for a mapping."""
-    return json.loads(resources.files("kerasvocab").joinpath("data", f"{name}.json").read_bytes())
+    return json.loads(resources.files(__package__).joinpath("data", f"{name}.json").read_bytes())
 
 
 @functools.cache

@@ -13,8 +13,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kerasvocab import keras_internals
-from kerasvocab.keras_internals import mask_of, with_mask
+from kerasvocab.keras_compat import internals
+from kerasvocab.keras_compat.internals import mask_of, with_mask
 
 _passes_rnn_masks = contextvars.ContextVar("passes_rnn_masks", default=True)
 _mends_calls = contextvars.ContextVar("mends_calls", default=True)
@@ -47,8 +47,8 @@ def _wrap(cls: Any, mend: Callable[..., Any], our_layers: tuple[type, ...]) -> N
 
     @functools.wraps(original)
     def call(self: keras.Layer, *args: Any, **kwargs: Any) -> Any:
-        model = keras_internals.running_model()
-        is_ours = model is None or keras_internals.layers_of(model, our_layers)
+        model = internals.running_model()
+        is_ours = model is None or internals.layers_of(model, our_layers)
         if _mends_calls.get() and is_ours:
             return mend(self, functools.partial(original, self), *args, **kwargs)
         return original(self, *args, **kwargs)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kerasvocab import files
 from kerasvocab.errors import VocabError
+from kerasvocab.util import files
 from kerasvocab.vocab import Vocab
 
 

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from kerasvocab.errors import VocabError
-from kerasvocab.interop import inert
-from kerasvocab.interop.inert import Inert
+from kerasvocab.interop.pickles import inert
+from kerasvocab.interop.pickles.inert import Inert
 
 MAX_JOBLIB_NESTING = 8
 MAX_REBUILT = 1 << 28  # elements that calls may copy: the memo lets a file repeat a large argument

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from kerasvocab import files
 from kerasvocab.errors import VocabError
-from kerasvocab.interop import containers, word_index
-from kerasvocab.lexicon import CONTINUATION, END, PAD, START, UNK, Lexicon, Verbatim
+from kerasvocab.interop import containers, from_word_index
 from kerasvocab.rules import TextRules
+from kerasvocab.spec.lexicon import CONTINUATION, END, PAD, START, UNK, Lexicon, Verbatim
+from kerasvocab.util import files
 from kerasvocab.vocab import Vocab
 
 _KNOWN_SPECIALS = (
@@ -116,7 +116,7 @@ def _lexicon(spec: Mapping[str, Any], parse_special_tokens: bool) -> Lexicon:
 
     added = spec.get("added_tokens") or []
     ids = {**model["vocab"], **{token["content"]: token["id"] for token in added}}
-    tokens, aliases = word_index.lay_out(ids)
+    tokens, aliases = from_word_index.lay_out(ids)
     if aliases:
         raise VocabError(f"Two tokens have the id {aliases[0][1]}.")
     pairs = [
@@ -127,7 +127,7 @@ def _lexicon(spec: Mapping[str, Any], parse_special_tokens: bool) -> Lexicon:
     specials = {name: ids[name] for name in (*names, *_OUR_SPECIALS) if name in ids}
     roles: dict[str, Any] = {
         "unk_id": None,
-        **word_index.special_ids(specials),
+        **from_word_index.special_ids(specials),
         **_markers(spec.get("post_processor"), ids),
     }
     if kind == "WordPiece":

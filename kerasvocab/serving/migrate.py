@@ -10,12 +10,15 @@ import numpy as np
 import tensorflow as tf
 from keras.src.legacy.preprocessing import text as legacy
 
-from kerasvocab import exporting, files, keras_internals, texts
 from kerasvocab.errors import VocabError
-from kerasvocab.interop import importing, keras_tokenizer
+from kerasvocab.inputs import texts
+from kerasvocab.interop import from_tokenizer, importing
+from kerasvocab.keras_compat import internals
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.pad import MaskedPad
-from kerasvocab.migration.old_models import OldModel
+from kerasvocab.serving import exporting
+from kerasvocab.serving.old_models import OldModel
+from kerasvocab.util import files
 from kerasvocab.vocab import Vocab
 
 TOLERANCE = 1e-4
@@ -37,7 +40,7 @@ def input_length(model: OldModel) -> int | None:
 
 
 def has_embedding(model: OldModel) -> bool:
-    layers = keras_internals.layers_of(model.model, object)
+    layers = internals.layers_of(model.model, object)
     return any("Embedding" in type(layer).__name__ for layer in layers)
 
 
@@ -92,7 +95,7 @@ def old_sequences(source: importing.Found, vocab: Vocab, batch: list[str]) -> li
     if source.kind != "tokenizer":
         return vocab.encode(batch)
     tokenizer = legacy.Tokenizer()
-    vars(tokenizer).update(keras_tokenizer.completed(source.content))
+    vars(tokenizer).update(from_tokenizer.completed(source.content))
 
     def clean(text: str) -> str:
         text = unicodedata.normalize(rules.normalize, text) if rules.normalize else text

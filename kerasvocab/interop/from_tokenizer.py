@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from kerasvocab.errors import VocabError
-from kerasvocab.interop import containers, word_index
+from kerasvocab.interop import containers, from_word_index
 from kerasvocab.rules import KERAS_FILTERS, TextRules
 from kerasvocab.vocab import Vocab
 
@@ -100,11 +100,11 @@ def to_vocab(attributes: Mapping[Any, Any]) -> Vocab:
             f"This Tokenizer's oov_token {oov!r} is not in its word_index, "
             "so Keras gives None for unknown words."
         )
-    word_index.require_whole_ids(index)
+    from_word_index.require_whole_ids(index)
     if limit:
         index = {word: id for word, id in index.items() if id < limit or word == oov}
     rules = rules_of(fields["filters"], fields["lower"], fields["split"], fields["char_level"])
     unk_id = None if oov is None else index[oov]
-    return word_index.vocab_from(
+    return from_word_index.vocab_from(
         index, rules, unk_id=unk_id, unk_name=str(oov), counts=fields["word_counts"]
     )

@@ -1,0 +1,1 @@
+"""Texts, rows and labels as users hold them, turned into tensors."""

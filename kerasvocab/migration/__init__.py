@@ -1,1 +1,0 @@
-"""From an old tokenizer and its model to one SavedModel."""

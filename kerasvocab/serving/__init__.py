@@ -1,0 +1,1 @@
+"""From a model, new or old, to one SavedModel."""

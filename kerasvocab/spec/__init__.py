@@ -1,0 +1,1 @@
+"""All that decides an id, and the files that hold it."""

@@ -1,0 +1,1 @@
+"""Character tables, Python patterns as RE2, and tokens as bytes."""

@@ -1,0 +1,1 @@
+"""Files, progress and threads: plumbing that knows nothing of text."""
