@@ -8,7 +8,7 @@ from timing import over, race
 from words import adapted
 
 import kerasvocab as kv
-from kerasvocab.training.feeding import untuned
+from kerasvocab.training.datasets import untuned
 
 BATCH = 64
 

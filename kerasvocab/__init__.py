@@ -5,10 +5,13 @@ from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError
 from kerasvocab.interop.importing import import_vocab
 from kerasvocab.interop.tokenizer import Tokenizer
+from kerasvocab.layers.conv import MaskedConv1D
 from kerasvocab.layers.embedding import VocabEmbedding
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.packed_rnn import PackedRNN
 from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.layers.pooling import MaskedMaxPooling
+from kerasvocab.layers.positions import PositionEmbedding
 from kerasvocab.packing import pack, unpack
 from kerasvocab.reporting.report import Report
 from kerasvocab.rules import TextRules
@@ -19,8 +22,11 @@ from kerasvocab.vocab import Vocab, build_vocab
 
 __all__ = [
     "Counts",
+    "MaskedConv1D",
+    "MaskedMaxPooling",
     "MaskedPad",
     "PackedRNN",
+    "PositionEmbedding",
     "Report",
     "TextModel",
     "TextRules",

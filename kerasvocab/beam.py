@@ -119,7 +119,7 @@ def build_from_files(
     """Run a pipeline that reads each file on one worker, and saves the vocabulary."""
     if "-" in paths:
         raise VocabError("Beam cannot read standard input. Give it files.")
-    sources = [source for path in paths for name in _matching(path) for source in sources_of(name)]
+    sources = [source for path in paths for source in _sources(path)]
     options = PipelineOptions(list(pipeline_arguments))
     standard = options.view_as(StandardOptions)
     standard.runner = standard.runner or "FnApiRunner"  # Beam's own default downloads a program
@@ -135,10 +135,10 @@ def build_from_files(
         texts | build | "Save" >> beam.Map(_save, output)
 
 
-def _matching(path: str) -> list[str]:
-    if "://" not in path:
-        return [path]
-    found = [file.path for file in FileSystems.match([path])[0].metadata_list]
+def _sources(path: str) -> list[tuple[str, bool]]:
+    if not files.is_remote(path):
+        return sources_of(path)
+    found = [(file.path, False) for file in FileSystems.match([path])[0].metadata_list]
     if not found:
         raise VocabError(f"No file matches {path}.")
     return found
@@ -150,12 +150,11 @@ def _open(path: str) -> Any:
 
 
 def _save(vocab: Vocab, path: str) -> None:
-    data = vocab._to_json().encode("ascii")
-    if "://" not in path:
-        files.write_bytes(path, data)
+    if not files.is_remote(path):
+        vocab.save(path)
         return
-    with FileSystems.create(
-        f"{path}.partial", compression_type=CompressionTypes.UNCOMPRESSED
-    ) as file:
-        file.write(data)
-    FileSystems.rename([f"{path}.partial"], [path])
+    # Beam's own file systems, which are those that its workers have credentials for.
+    partial = f"{path}.partial"
+    with FileSystems.create(partial, compression_type=CompressionTypes.UNCOMPRESSED) as file:
+        file.write(vocab._to_json().encode("ascii"))
+    FileSystems.rename([partial], [path])

@@ -2,22 +2,19 @@
 
 import collections
 import operator
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from kerasvocab.errors import VocabError
+from kerasvocab.graph import stop_words
 from kerasvocab.graph.tally import Tally
-from kerasvocab.inputs import texts
+from kerasvocab.inputs.texts import map_batches
 from kerasvocab.rules import TextRules, rules_for
 from kerasvocab.spec import sealed_json
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files
-from kerasvocab.util.progress import Progress
 
 FORMAT = "kerasvocab counts"
-Result = TypeVar("Result")
 
 
 def spell_words(words: list[bytes], rules: TextRules) -> list[str]:
@@ -26,23 +23,12 @@ def spell_words(words: list[bytes], rules: TextRules) -> list[str]:
     return token_bytes.all_from_bytes(words)
 
 
-def map_batches(work: Callable[[Any], Result], corpus: Any, action: str) -> Iterator[Result]:
-    """Apply `work` to the corpus batch by batch, on a few threads, in order and with progress."""
-    workers = min(8, os.cpu_count() or 1)
-    is_sized = isinstance(corpus, Sized) and not hasattr(corpus, "element_spec")
-    total = len(corpus) if is_sized and getattr(corpus, "ndim", None) != 0 else None
-    running: collections.deque[Future[Result]] = collections.deque()
-    with ThreadPoolExecutor(workers) as pool, Progress(action, "texts", total) as progress:
-        for number, batch in enumerate(texts.batches(corpus)):
-            if number == 0:  # traces the graph once, and small inputs start no thread
-                yield work(batch)
-            else:
-                running.append(pool.submit(work, batch))
-            if len(running) > workers:
-                yield running.popleft().result()
-            progress.advance(len(batch))
-        for future in running:
-            yield future.result()
+def count_words(texts: Iterable[Any], rules: TextRules) -> dict[str, int]:
+    tally = Tally(rules)
+    for counted in map_batches(tally.count, texts, "Counting"):
+        tally.add(counted)
+    words, totals = tally.totals()
+    return dict(zip(spell_words(words, rules), totals, strict=True))
 
 
 class Counts(Mapping[str, int]):
@@ -59,12 +45,9 @@ class Counts(Mapping[str, int]):
     def __init__(
         self, texts: Iterable[Any] = (), *, kind: str | None = None, rules: TextRules | None = None
     ) -> None:
-        self._rules = rules = rules_for(kind, rules)
-        tally = Tally(rules)
-        for counted in map_batches(tally.count, texts, "Counting"):
-            tally.add(counted)
-        words, totals = tally.totals()
-        self._counts = dict(zip(spell_words(words, rules), totals, strict=True))
+        self._rules = rules_for(kind, rules)
+        stop_words.require_matchable(self._rules)
+        self._counts = count_words(texts, self._rules)
 
     @classmethod
     def _of(cls, counts: dict[str, int], rules: TextRules) -> "Counts":
@@ -115,7 +98,7 @@ class Counts(Mapping[str, int]):
     def save(self, path: files.StrPath) -> None:
         rows = [(sealed_json.store_text(word), count) for word, count in self.most_common()]
         content = {"rules": sealed_json.store_rules(self.rules), "counts": rows}
-        files.write_bytes(path, sealed_json.dumps(FORMAT, content).encode("ascii"))
+        sealed_json.write(path, FORMAT, sealed_json.dumps(FORMAT, content))
 
     @classmethod
     def load(cls, path: files.StrPath) -> "Counts":

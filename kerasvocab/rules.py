@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
+from kerasvocab.corpus import word_lists
 from kerasvocab.errors import VocabError, require_choice
 from kerasvocab.unicode import patterns, unicode_tables
-from kerasvocab.util import files
 
 KERAS_FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
 WORD_SPLITS = ("words", "spaces", "separator", "whole")
@@ -128,13 +128,8 @@ def _checked_substitutions(pairs: Any) -> tuple[tuple[str, str], ...]:
 
 def _checked_stop_words(words: Any) -> tuple[str, ...]:
     if isinstance(words, str | os.PathLike):
-        if not os.path.exists(words):
-            raise VocabError(f"stop_words takes a list of words or a file, and {words} is no file.")
-        lines = [line for line in files.read_text(words).splitlines() if not line.startswith("# ")]
-        listed = " ".join(lines).strip()
-        is_literal = listed[:1] + listed[-1:] in ("[]", "{}")  # as Python or JSON prints a list
-        words = re.split(r"[\s,;]+", listed[1:-1] if is_literal else listed)
-        words = [re.sub(r"""^(['"])(.+)\1$""", r"\2", word) for word in words]
+        words = word_lists.read_stop_words(words)
+    words = words.to_pylist() if hasattr(words, "to_pylist") else words
     words = [] if words is None else list(words)
     if not all(isinstance(word, str) for word in words):
         raise VocabError("stop_words must be strings.")

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from kerasvocab.building import growth
-from kerasvocab.counts import Counts, map_batches
+from kerasvocab.counts import Counts, count_words
 from kerasvocab.errors import VocabError, require_count
+from kerasvocab.graph import stop_words
 from kerasvocab.graph.encoder import Encoder
+from kerasvocab.inputs.texts import map_batches
 from kerasvocab.rules import TextRules, rules_for
-from kerasvocab.spec import vocab_file
+from kerasvocab.spec import sealed_json, vocab_file
 from kerasvocab.spec.lexicon import END, START, Lexicon
 from kerasvocab.spec.vocab_file import Frequencies
 from kerasvocab.unicode import token_bytes
@@ -159,6 +161,7 @@ class Vocab:
     def decode(self, ids: Any) -> Any:
         """The text of a list of ids, or a list of texts for rows, without pad, start and end."""
         ids = ids.to_list() if hasattr(ids, "to_list") else ids
+        ids = ids.to_pylist() if hasattr(ids, "to_pylist") else ids
         ids = np.asarray(ids).tolist() if hasattr(ids, "__array__") else ids
         if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
             raise VocabError(f"decode takes a list of ids, not {ids!r:.40}.")
@@ -187,7 +190,9 @@ class Vocab:
             raise VocabError(
                 f"Say how far to extend this vocabulary: pass a size above {len(self)}."
             )
-        counts = texts if isinstance(texts, Counts) else Counts(texts, rules=self.rules)
+        counts = texts
+        if not isinstance(counts, Counts):
+            counts = Counts._of(count_words(texts, self.rules), self.rules)
         if counts.rules != self.rules:
             raise VocabError(
                 "These counts were made with other rules or for another kind of vocabulary."
@@ -206,7 +211,7 @@ class Vocab:
         return Vocab(lexicon, Frequencies(counts, left_out))
 
     def save(self, path: files.StrPath) -> None:
-        files.write_bytes(path, self._to_json().encode("ascii"))
+        sealed_json.write(path, vocab_file.FORMAT, self._to_json())
 
     @classmethod
     def load(cls, path: files.StrPath) -> "Vocab":
@@ -254,9 +259,10 @@ def build_vocab(
                 f"These counts cannot make kind={kind!r}. Use Counts(texts, kind={kind!r})."
             )
         rules = texts.rules
-    return Vocab(*growth.empty(rules_for(kind, rules))).extend(
-        texts, size=size, min_count=min_count
-    )
+    rules = rules_for(kind, rules)
+    if not isinstance(texts, Counts):
+        stop_words.require_matchable(rules)
+    return Vocab(*growth.empty(rules)).extend(texts, size=size, min_count=min_count)
 
 
 def require_vocab(vocab: object) -> Vocab:

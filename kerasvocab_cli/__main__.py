@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             from kerasvocab import VocabError
             from kerasvocab.unicode import token_bytes
-            from kerasvocab_cli import commands
+            from kerasvocab_cli import commands, flags
 
             tf.config.list_logical_devices()
         for name in ("tensorflow", "absl"):
@@ -48,10 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
         except (VocabError, OSError) as error:
-            print(
-                f"kerasvocab: {token_bytes.visible(' '.join(str(error).splitlines()))}",
-                file=sys.stderr,
-            )
+            message = flags.in_terms_of_flags(" ".join(str(error).splitlines()))
+            print(f"kerasvocab: {token_bytes.visible(message)}", file=sys.stderr)
             return 1
     except KeyboardInterrupt:
         return 130

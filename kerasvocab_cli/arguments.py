@@ -32,7 +32,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--encoding", default="utf-8", help="default: utf-8")
     add(
         "--format",
-        choices=["text", "csv", "tsv", "jsonl", "parquet"],
+        choices=["text", "csv", "tsv", "jsonl", "json", "parquet", "excel"],
         help="default: by the suffix",
     )
     add(
@@ -46,8 +46,11 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         help="default: , ; | or tab, whichever fits",
     )
     add(
-        "--no-quotes", dest="quotes", action="store_false", help="quotation marks are ordinary text"
+        "--quotes",
+        action=argparse.BooleanOptionalAction,
+        help="whether quotation marks enclose texts; default: yes, except in some TSV files",
     )
+    add("--sheet", help="a workbook's sheet, where several could hold the texts")
 
 
 def _add_rules(parser: argparse.ArgumentParser) -> None:
@@ -91,7 +94,7 @@ def _parser() -> argparse.ArgumentParser:
         )
 
     corpus_help = (
-        "text, CSV, TSV, JSON Lines or Parquet; a folder of .txt files; or - for standard input"
+        "text, CSV, TSV, JSON, Parquet, Excel; a folder of .txt files; - for standard input"
     )
     build = command("build", "build a vocabulary from corpus files")
     build.add_argument("files", nargs="+", metavar="FILE", help=corpus_help)
@@ -141,7 +144,7 @@ def _parser() -> argparse.ArgumentParser:
     migrate.add_argument("--max-len", type=_positive, help="default: the model's input length")
     for side in ("--padding", "--truncating"):
         migrate.add_argument(
-            side, choices=["pre", "post"], help="default: pre, as in pad_sequences"
+            side, choices=["pre", "post"], help="as the old code gave it to pad_sequences"
         )
     migrate.add_argument("--samples", metavar="FILE", help="texts on which to compare old and new")
     migrate.add_argument(
@@ -156,6 +159,10 @@ def _parser() -> argparse.ArgumentParser:
         "texts", nargs="*", metavar="TEXT", help="default: the lines of standard input"
     )
 
+    for reader in (encode, predict):
+        reader.add_argument(
+            "-i", "--input", action="append", metavar="FILE", help="read the texts from a file"
+        )
     for printer in (report, decode, inspect):
         printer.add_argument("--json", action="store_true", help="print JSON")
     for reader in (build, report, migrate, encode, predict):

@@ -2,16 +2,22 @@
 
 import dataclasses
 import os
+import re
 from argparse import Namespace
 from typing import Any
 
 import kerasvocab as kv
 from kerasvocab.errors import VocabError
 from kerasvocab.rules import rules_for
-from kerasvocab.spec import vocab_file
+from kerasvocab.spec import sealed_json, vocab_file
+from kerasvocab.util import files
 
-VOCAB_MARKER, PAGE_MARKER = vocab_file.FORMAT.encode(), b"<!doctype html"
-_READING = ("column", "encoding", "format", "header", "delimiter", "quotes")
+VOCAB_MARKER = sealed_json.marker_of(vocab_file.FORMAT)
+_READING = ("column", "encoding", "format", "header", "delimiter", "quotes", "sheet")
+_ARGUMENTS = (
+    *_READING,
+    *("key", "rules", "num_words", "max_len", "padding", "truncating", "allow_code"),
+)
 
 
 def reading(options: Namespace) -> dict[str, Any]:
@@ -29,11 +35,9 @@ def cleaning(options: Namespace) -> dict[str, Any]:
 def base_rules(options: Namespace) -> kv.TextRules | None:
     if options.split == "characters":
         return rules_for("char", None)
-    return (
-        kv.TextRules.keras()
-        if options.split == "keras"
-        else options.split and kv.TextRules(split=options.split)
-    )
+    if options.split == "keras":
+        return kv.TextRules.keras()
+    return options.split and kv.TextRules(split=options.split)
 
 
 def rules(options: Namespace, kind: str | None) -> kv.TextRules:
@@ -42,18 +46,43 @@ def rules(options: Namespace, kind: str | None) -> kv.TextRules:
 
 def check_output(output: str | None, *inputs: str | None, marker: bytes | None) -> None:
     """Refuse before the work. A file is replaced only if `marker` shows that it is of our kind."""
-    if output is None or not os.path.exists(output):
+    if output is None or not files.exists(output):
         return
-    if any(path and os.path.exists(path) and os.path.samefile(path, output) for path in inputs):
+    if any(path and files.is_same(path, output) for path in inputs):
         raise VocabError(f"{output} is also an input, and would be lost. Give -o another name.")
-    if marker is None:
-        return
-    if not os.path.isfile(output):
-        raise VocabError(f"Cannot write {output}: it is not a regular file. Give -o a file name.")
-    with open(output, "rb") as file:
-        start = file.read(200)
-    if start and marker not in start.lower():
-        raise VocabError(
-            f"{output} is another kind of file, and would be lost. Give -o another name, "
-            "or delete it first."
-        )
+    if marker is not None:
+        files.require_replaceable(output, marker)
+
+
+def input_files(options: Namespace) -> list[str]:
+    """The files that `encode` and `predict` are to read. Other arguments are texts."""
+    if options.input and options.texts:
+        raise VocabError("Give either texts or --input, not both.")
+    is_for_files = any(getattr(options, n) is not None for n in _READING if n != "encoding")
+    if options.input or is_for_files:
+        return options.input or options.texts
+    for text in options.texts:
+        if re.search(r"\.\w{2,7}$", text) and os.path.isfile(text):
+            raise VocabError(
+                f"{text} is a file. Read it with --input, or pass its name on standard input to "
+                "have that taken as a text."
+            )
+    return []
+
+
+def in_terms_of_flags(message: str) -> str:
+    """The library's errors name its arguments, in backticks."""
+
+    def flag(found: re.Match[str]) -> str:
+        name, value = found[1].replace("_", "-"), found[2]
+        if name == "rules":
+            return (
+                "--split spaces --normalize none" + " --no-lowercase" * ("lowercase=False" in value)
+                if value
+                else "--split"
+            )
+        if value in ("True", "False"):
+            return f"--{'no-' * (value == 'False')}{name}"
+        return f"--{name}" + (f" {value.strip(chr(34))}" if value else "")
+
+    return re.sub(rf"`({'|'.join(_ARGUMENTS)})(?:=([^`]*))?`", flag, message)

@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import keras
 import pytest
@@ -11,7 +12,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.python.framework import kernels, op_def_registry
 
 import kerasvocab as kv
-from kerasvocab.keras_compat import cudnn, internals
+from kerasvocab.keras_compat import cudnn
 
 SENTENCES = [*TEXTS, "Café 你好 ΟΔΟΣ"]
 
@@ -38,7 +39,7 @@ def recurrent_model(vocab):
 def exported(vocab, tmp_path_factory):
     """Made where Keras believes that it has a GPU, and then moved."""
     folder = tmp_path_factory.mktemp("export")
-    with internals.assuming_gpu():
+    with cudnn.assuming_gpu():
         model = recurrent_model(vocab)
         kv.export(model, folder / "first")
     (folder / "first").rename(folder / "moved")
@@ -147,20 +148,27 @@ def test_every_op_after_the_ids_has_a_gpu_kernel(exported, light_vocab, packed, 
     assert [n.name for n in nodes if any(value.type == string for value in n.attr.values())] == []
 
 
-def test_the_optimizer_swaps_cudnn_in_on_its_device(exported, light_vocab, tmp_path, monkeypatch):
+def test_the_optimizer_swaps_cudnn_in_on_its_device(exported, light_vocab, tmp_path):
     twins = [f for f in all_functions(exported[0]) if f.attr["api_preferred_device"].s == b"GPU"]
     assert len({twin.attr["api_implements"].s for twin in twins}) == 4
-    monkeypatch.setattr(cudnn, "CUDNN_DEVICE", "CPU")
-    classifier(light_vocab).export(tmp_path / "swapped", verbose=False)
+    classifier(light_vocab).export(tmp_path, verbose=False)
+    file = tmp_path / "saved_model.pb"
+    saved = saved_model_pb2.SavedModel.FromString(file.read_bytes())
+    for function in saved.meta_graphs[0].graph_def.library.function:
+        if "api_preferred_device" in function.attr:  # name the CPU as cuDNN's device
+            device = function.attr["api_preferred_device"]
+            device.s = {b"GPU": b"CPU", b"CPU": b"GPU"}[device.s]
+    file.write_bytes(saved.SerializeToString())
     with pytest.raises(tf.errors.OpError, match="CudnnRNNV3"):
-        served(tmp_path / "swapped", TEXTS)
+        served(tmp_path, TEXTS)
 
 
-def test_stock_export_of_a_text_model_is_portable_too(light_vocab, tmp_path):
-    model = classifier(light_vocab)
-    with internals.assuming_gpu():
+@pytest.mark.parametrize("make", [kv.TextModel, stock_model])
+def test_stock_export_is_portable_too(light_vocab, tmp_path, make):
+    model = make([*front(light_vocab), layers.GRU(2)])
+    with cudnn.assuming_gpu():
         model.export(tmp_path / "stock", verbose=False)
-    assert_close(served(tmp_path / "stock", TEXTS), model(TEXTS))
+    assert_close(served(tmp_path / "stock", TEXTS), model(tf.constant(TEXTS)))
 
 
 @pytest.mark.filterwarnings("ignore:.*does not support masking")
@@ -175,10 +183,10 @@ def test_a_prediction_that_depends_on_neighbours_is_refused(light_vocab, tmp_pat
 
     kv.export(convolution(max_len=12), tmp_path / "served")
     before = (tmp_path / "served/saved_model.pb").read_bytes()
-    with pytest.raises(kv.VocabError, match=r"'conv'.*drops the mask.*MaskedPad\(max_len="):
+    with pytest.raises(kv.VocabError, match=r"'conv'.*sees the padding.*MaskedPad\(max_len="):
         kv.export(convolution(), tmp_path / "served")
     unpadded = classifier(light_vocab, layers.Conv1D(2, 5), layers.GlobalMaxPooling1D())
-    with pytest.raises(kv.VocabError, match="drops the mask"):
+    with pytest.raises(kv.VocabError, match="sees the padding"):
         kv.export(unpadded, tmp_path / "served")
     assert (tmp_path / "served/saved_model.pb").read_bytes() == before
     assert os.listdir(tmp_path) == ["served"]
@@ -208,3 +216,81 @@ def test_several_inputs_and_named_outputs(light_vocab, tmp_path):
     loaded = tf.saved_model.load(tmp_path / "served")
     outputs = loaded.signatures["serving_default"](text=tf.constant(TEXTS), stars=tf.ones((6, 2)))
     assert_close(outputs["score"], model([tf.constant(TEXTS), tf.ones((6, 2))])["score"])
+
+
+def pooled(vocab):
+    return classifier(vocab, layers.GlobalAveragePooling1D())
+
+
+def test_an_export_keeps_other_files_and_stays_loadable_throughout(
+    light_vocab, tmp_path, monkeypatch
+):
+    path, old, new = tmp_path / "served", pooled(light_vocab), classifier(light_vocab)
+    kv.export(old, path)
+    mine = ["notes.txt", "assets.extra/tf_serving_warmup_requests", "variables/mine", "assets/a"]
+    for name in mine:
+        (path / name).parent.mkdir(exist_ok=True)
+        (path / name).write_text(name)
+    (path / "variables/variables.data-00001-of-00002").write_text("a stale shard")
+    monkeypatch.chdir(path)
+    states, replace = set(), os.replace
+
+    def state():
+        assert [(path / name).read_text() for name in mine] == mine
+        own = ["saved_model.pb", "variables/variables.index"]
+        return tuple((path / name).read_bytes() for name in own)
+
+    before = state()
+    monkeypatch.setattr(os, "replace", lambda *pair: (replace(*pair), states.add(state())))
+    kv.export(new, ".")
+    assert states == {before, state()} or sys.platform == "win32"
+    assert_close(served(".", TEXTS), new(TEXTS))
+    assert len(os.listdir("variables")) == 3
+    assert os.listdir(tmp_path) == ["served"]
+
+
+def test_a_keras_2_model_is_never_replaced(light_vocab, tmp_path):
+    (tmp_path / "saved_model.pb").touch()
+    (tmp_path / "keras_metadata.pb").touch()
+    with pytest.raises(kv.VocabError, match="Keras 2 model"):
+        kv.export(pooled(light_vocab), tmp_path)
+
+
+def test_remote_and_home_paths(light_vocab, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    model = pooled(light_vocab)
+    kv.export(model, "ram://models/1")
+    tf.io.gfile.GFile("ram://models/1/notes.txt", "w").write("good film")
+    kv.export(model, "ram://models/1")
+    assert_close(json.loads(cli("predict", "ram://models/1", "good")), model(["good"])[0])
+    assert list(kv.read_texts("ram://models/1/notes.txt", "ram://models")) == ["good film"] * 2
+    for path in ("ram://vocabs/v.json", Path("ram://vocabs/w.json"), "~/v.json"):
+        light_vocab.save(path)
+        assert kv.Vocab.load(path) == kv.import_vocab(path) == light_vocab
+    with pytest.raises(kv.VocabError, match="nowhere"):
+        light_vocab.save("nowhere://a/v.json")
+    assert os.listdir() == ["home"]
+
+
+def test_what_cannot_be_exported_is_named(light_vocab, tmp_path):
+    class TwoInputs(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.inner = pooled(light_vocab)
+
+        def call(self, inputs):
+            return self.inner(inputs["a"])
+
+    python = layers.Lambda(lambda x: tf.numpy_function(abs, [x], tf.float32), output_shape=(8,))
+    for model, message in [
+        (light_vocab, "takes a Keras model"),
+        (TwoInputs(), "one string tensor"),
+        (stock_model([kv.VocabLookup(), kv.MaskedPad()]), "call adapt"),
+        (stock_model([*front(light_vocab), layers.GlobalAveragePooling1D(), python]), "Python"),
+    ]:
+        with pytest.raises(kv.VocabError, match=message):
+            kv.export(model, tmp_path / "served")
+    with pytest.raises(kv.VocabError, match="only TensorFlow"):
+        pooled(light_vocab).export(tmp_path / "model.onnx", format="onnx")
+    assert os.listdir(tmp_path) == []

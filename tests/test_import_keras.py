@@ -20,7 +20,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from keras.src.legacy.preprocessing.text import Tokenizer as Legacy
 from keras.src.legacy.preprocessing.text import tokenizer_from_json
-from support import CORPUS, SHARED, TEXTS, any_text, batches, untraced
+from sklearn.feature_extraction.text import CountVectorizer
+from support import CORPUS, ROOT, SHARED, TEXTS, any_text, batches, untraced
 
 import kerasvocab as kv
 from kerasvocab.interop import containers
@@ -276,7 +277,7 @@ REFUSED = {
     "Git LFS": lambda: b"version https://git-lfs.github.com/spec/v1\n",
     "incomplete": lambda: pickle.dumps(fitted())[:300],
     "incomplete: it ends": lambda: gzip.compress(pickle.dumps(fitted()))[:-30],
-    "'source', 'target'.*key=": lambda: pickle.dumps({"source": fitted(), "target": fitted()}),
+    "'source', 'target'.*`key`": lambda: pickle.dumps({"source": fitted(), "target": fitted()}),
     "never fitted": lambda: pickle.dumps(Legacy()),
     "16,777,215": lambda: pickle.dumps({"a": 10**9}),
     "32 levels": lambda: pickle.dumps(nested(fitted(), 40)),
@@ -388,3 +389,70 @@ def test_a_live_keras_2_layer():
     assert (
         kv.import_vocab(layer).encode(["A good film!"]) == layer(["A good film!"]).numpy().tolist()
     )
+
+
+def test_a_text_vectorization_word_list(tmp_path):
+    layer = keras.layers.TextVectorization(ragged=True)
+    layer.adapt(CORPUS)
+    words = layer.get_vocabulary()
+    (tmp_path / "vocab.txt").write_text("\n".join(words), "utf-8")
+    (tmp_path / "windows.txt").write_text("\r\n".join([*words, ""]), "utf-8-sig")
+    (tmp_path / "words.json").write_text(json.dumps(words))
+    (tmp_path / "words.pkl").write_bytes(pickle.dumps({"words": list(map(np.str_, words))}))
+    np.save(tmp_path / "words.npy", words)
+    with untraced():
+        for source in (words, np.array(words), *tmp_path.iterdir()):
+            assert kv.import_vocab(source).encode(PROBES) == layer(PROBES).to_list()
+
+
+def test_settings_beside_an_index_apply():
+    legacy = fitted(oov_token="<none>", num_words=3)
+    saved = {"word_index": legacy.word_index, "oov_token": "<none>", "num_words": 3}
+    assert_same_ids(saved, legacy)
+    assert_same_ids(
+        {"word2id": legacy.word_index, "config": {"oov_token": "<none>", "num_words": 3}}, legacy
+    )
+    assert kv.Tokenizer.load(saved).texts_to_sequences(PROBES) == legacy.texts_to_sequences(PROBES)
+
+
+CASED = {"<PAD>": 0, "<UNK>": 1, "Paris": 2, "!": 3, "U.S.": 4}
+PUNKT = (
+    b"cnltk.tokenize.punkt\nPunktSentenceTokenizer\n)\x81}V_params\n"
+    b"cnltk.tokenize.punkt\nPunktParameters\n)\x81}Vortho_context\n}Vthe\nK\x02ssbsb."
+)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (pickle.dumps(CountVectorizer().fit(CORPUS)), "CountVectorizer, and no Keras Tokenizer"),
+        (PUNKT, "PunktSentenceTokenizer"),
+        (pickle.dumps(CASED), "no text could yield 'Paris', '!', 'U.S.'.*lowercase=False"),
+        (pickle.dumps({"word_index": CASED, "num_words": 4}), "no text could yield"),
+        (pickle.dumps(["", "[UNK]", "good", "good film"]), "no text could yield 'good film'"),
+        (pickle.dumps(["[UNK]", "good"]), "Import the layer"),
+        (pickle.dumps(["good", "film"]), "begins with its pad or unknown token"),
+        (pickle.dumps(fitted().word_counts), "seems to hold counts"),
+        (pickle.dumps({"vocab": fitted().word_index, "max_words": 5}), "max_words=5"),
+    ],
+    ids=range(9),
+)
+def test_what_would_give_other_ids_is_refused(tmp_path, content, message):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(kv.VocabError, match=message):
+        kv.import_vocab(tmp_path / "file")
+
+
+def test_the_advice_for_a_cased_index_works():
+    rules = kv.TextRules(split="spaces", normalize=None, lowercase=False)
+    for source in (CASED, list(CASED)):
+        assert kv.import_vocab(source, rules=rules).encode("U.S. Paris paris !") == [4, 2, 1, 3]
+
+
+def test_our_own_files_and_objects():
+    stored = ROOT / "tests/stored/v1/more"
+    assert kv.import_vocab(stored / "Vocab.pickle") == kv.Vocab.load(stored / "word.json")
+    assert kv.import_vocab(stored / "imported.keras") == kv.Vocab.load(stored / "imported.json")
+    model = keras.models.load_model(stored / "marked.keras")
+    for source in (model, model.layers[1], stored / "TextModel.pickle"):
+        assert kv.import_vocab(source) == model.layers[1].vocab

@@ -131,13 +131,35 @@ def test_weights_do_not_load_under_another_vocabulary(tmp_path, stock, name):
     (saved.save if name == "model.keras" else saved.save_weights)(tmp_path / name)
     same.load_weights(tmp_path / name)
     assert_close(same.get_weights()[0], saved.get_weights()[0], 0)
+    other = model(["a c"])
+    before = other.get_weights()[0]
     with pytest.raises(ValueError, match="another vocabulary"):
-        model(["a c"]).load_weights(tmp_path / name)
+        other.load_weights(tmp_path / name)
+    assert_close(other.get_weights()[0], before, 0)
+
+
+@pytest.mark.parametrize("make", [kv.TextModel, stock_model])
+def test_a_checkpoint_does_not_restore_under_another_vocabulary(tmp_path, make):
+    def model(corpus):
+        return make([*front(kv.build_vocab(corpus)), keras.layers.Dense(1)])
+
+    saved, same, other = model(["a b"]), model(["b a"]), model(["a c"])
+    path = tf.train.Checkpoint(model=saved).save(tmp_path / "step")
+    tf.train.Checkpoint(model=same).restore(path).assert_consumed()
+    assert_close(same.get_weights()[1], saved.get_weights()[1], 0)
+    before = other.get_weights()
+    with pytest.raises(kv.VocabError, match="another vocabulary"):
+        tf.train.Checkpoint(model=other).restore(path)
+    for now, earlier in zip(other.get_weights(), before, strict=True):
+        assert_close(now, earlier, 0)
 
 
 def test_legacy_h5_is_refused_as_it_cannot_hold_the_check(vocab, tmp_path):
-    with pytest.raises(ValueError, match="Save as .keras"):
-        classifier(vocab).save(tmp_path / "model.h5")
+    (tmp_path / "old.h5").write_text("earlier")
+    for model in (classifier(vocab), stock_model(front(vocab))):
+        with pytest.raises(kv.VocabError, match="Save as .keras"):
+            model.save(tmp_path / "old.h5")
+    assert (tmp_path / "old.h5").read_text() == "earlier"
 
 
 def test_an_embedding_refuses_another_vocabularys_ids(vocab):
@@ -158,6 +180,7 @@ GLOVE = "Film 9 9\nthe 1 2\n. . . 7 7\nfilm 3 4\nGood 5 6\n"
             "windows.txt",
             ("\ufeff" + GLOVE + "\n").replace("\n", "\r\n").replace(" ", "\t").encode(),
         ),
+        ("odd rows.vec", b"7 2\nab\xd1 5 6\n 8 8\n" + GLOVE.encode().rstrip()),
         ("glove.txt.gz", gzip.compress(GLOVE.encode(), mtime=0)),
     ],
 )
@@ -176,6 +199,8 @@ def test_pretrained_vectors(vocab, tmp_path, name, content):
         (b"the 1 2\nfilm 3\n", "Line 2"),
         (b"the 1 2\nfilm 3 x\n", "Line 2"),
         (b"3 2\nthe 1 2\n", "cut off"),
+        (b"the 0.125 0.250\nfilm 0.375 0.5", "cut off in its last number"),
+        (b"the 1 2\nzebra 3 4 5\n", "Line 2"),
         (b"1 2\nthe \xff\x00", "binary word2vec"),
         (b"zebra 1 2\n", "None of the vocabulary"),
     ],

@@ -1,6 +1,7 @@
 """Padding never changes a prediction. These tests fail on any Keras that loses the mask."""
 
 import contextlib
+import functools
 
 import keras
 import numpy as np
@@ -8,10 +9,10 @@ import pytest
 import tensorflow as tf
 from keras import layers
 from keras.src.backend.tensorflow import rnn
-from support import LABELS, TEXTS, assert_close, front, stock_model
+from support import LABELS, TEXTS, assert_close, front, run_python, stock_model
 
 import kerasvocab as kv
-from kerasvocab.keras_compat import internals, mask_mends
+from kerasvocab.keras_compat import cudnn
 
 pool = layers.GlobalAveragePooling1D
 BODIES = {
@@ -91,25 +92,69 @@ def test_the_training_step_gets_the_masks_too(light_vocab, body):
     text = keras.Input((), dtype="string")
     lookup, pad, embedding = front(light_vocab)
     # cuDNN would reject a backward layer's mask, so the model has to do without it.
-    with internals.assuming_gpu() if body == "backward" else contextlib.nullcontext():
+    with cudnn.assuming_gpu() if body == "backward" else contextlib.nullcontext():
         model = kv.TextModel(text, BODIES[body](embedding(pad(lookup(text)))))
         model.compile(jit_compile=body == "residual")
         together = model.predict(TEXTS, verbose=0)
     assert_close(together, np.concatenate([model([text]) for text in TEXTS]))
 
 
-def test_other_models_in_the_process_keep_their_predictions():
-    ids = keras.Input((None,), dtype="int32")
-    model = keras.Model(ids, BODIES["residual"](layers.Embedding(5, 8, mask_zero=True)(ids)))
-    batch = np.array([[1, 2, 0, 0]])
-    with mask_mends.as_in_keras(keras.version()):
-        expected = model(batch)
-    assert_close(model(batch), expected, 0)
+OTHER_MODELS = """
+import json, sys, warnings
+import keras, numpy as np, tensorflow as tf
+from keras import layers
+warnings.simplefilter("ignore")
+if sys.argv[1] == "ours":
+    import kerasvocab as kv
+    kv.VocabEmbedding(kv.build_vocab(["a"]), 2)(kv.MaskedPad()([[2], [2, 2]]))
+keras.utils.set_random_seed(0)
+pool, ids = layers.GlobalAveragePooling1D, keras.Input((None,), dtype="int32")
+embed = layers.Embedding(5, 4, mask_zero=True, embeddings_initializer="he_normal")
+first, second = layers.GRU(4, return_sequences=True), layers.GRU(4)
+x = embed(ids)
+outputs = [
+    second(first(x)),
+    pool()(layers.Bidirectional(layers.GRU(2, return_sequences=True))(x)),
+    pool()(layers.TimeDistributed(layers.Dense(3))(x)),
+    layers.GRU(4)(x, initial_state=layers.GRU(4)(x)),
+    layers.GRU(4)(layers.GRU(4, return_sequences=True, go_backwards=True)(x)),
+    pool()(x),
+    pool()(layers.Add()([x, layers.MultiHeadAttention(2, 4)(x, x)])),
+]
+batch = np.array([[1, 2, 0, 0], [0, 0, 0, 0], [3, 4, 1, 0]])
+tagger = keras.Model(ids, layers.Dense(1, "sigmoid", bias_initializer="ones")(x))
+tagger.compile(loss="mse", metrics=[keras.metrics.Precision(), "mae"])
+# Even ids from our pad do not change how another model treats its own masks.
+padded = kv.MaskedPad(4)([[1, 2], [], [3, 4, 1]]) if sys.argv[1] == "ours" else tf.constant(batch)
+results = [
+    *keras.Model(ids, outputs)(batch),
+    keras.Model(ids, outputs[0])(padded),
+    second(first(embed(batch))),
+    tagger.test_on_batch(batch, np.int32(batch > 0)[..., None]),
+    first.supports_masking,
+    first(x)._keras_mask is None if hasattr(first(x), "_keras_mask") else None,
+]
+print(json.dumps([np.asarray(result).tolist() for result in results]))
+"""
+
+
+def test_importing_us_changes_no_other_model():
+    assert run_python("-c", OTHER_MODELS, "ours") == run_python("-c", OTHER_MODELS, "stock")
+
+
+def test_layers_called_one_by_one_keep_our_mask(light_vocab):
+    lookup, pad, _ = front(light_vocab)
+    steps = [embedding_for(light_vocab, stock=True), layers.GRU(3, return_sequences=True), pool()]
+
+    def run(texts):
+        return functools.reduce(lambda x, layer: layer(x), [lookup, pad, *steps], texts)
+
+    assert_close(run(TEXTS)[:1], run(TEXTS[:1]))
 
 
 def test_ids_from_a_dataset_give_the_same_outputs(vocab):
     lookup, pad, embedding = front(vocab)
     dataset = tf.data.Dataset.from_tensors(TEXTS).map(lookup)
-    expected = pool()(embedding(pad(lookup(TEXTS))))
+    expected = pool()(embedding(pad(lookup(TEXTS))))  # from which the pad learns its ids
     assert_close(pool()(embedding(pad(dataset.get_single_element()))), expected)
     assert_close(pool()(embedding(dataset.map(pad).get_single_element())), expected)

@@ -52,8 +52,20 @@ def test_models_keep_their_weights_and_scores(name):
     model = keras.models.load_model(MORE / f"{name}.keras")
     sums = [weights.sum() for weights in model.get_weights()]
     assert_close(sums, EXPECTED["models"][name]["weight_sums"])
-    with untraced():
-        assert_is_model(model, name)
+    if name != "cnn":
+        with untraced():
+            assert_is_model(model, name)
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
+def test_a_stored_model_that_sees_padding_is_refused_until_it_is_upgraded():
+    model = keras.models.load_model(MORE / "cnn.keras")
+    with pytest.raises(kv.VocabError, match="Conv1D.*MaskedConv1D"):
+        model.predict(PROBES)
+    # The step that the changelog gives, with the width that the stored scores were made at.
+    width = max(map(len, model.layers[1].vocab.encode(PROBES)))
+    fixed = [kv.MaskedPad(width) if type(x) is kv.MaskedPad else x for x in model.layers[1:]]
+    assert_is_model(kv.TextModel(fixed), "cnn")
 
 
 def test_weights_and_checkpoints_load():

@@ -267,3 +267,34 @@ def test_a_size_that_cannot_be_met_names_one_that_can(kind):
             kv.build_vocab(CORPUS, kind=kind, size=size)
         possible = int(str(refusal.value).rstrip(".").split()[-1])
         assert len(kv.build_vocab(CORPUS, kind=kind, size=possible)) == possible
+
+
+@pytest.mark.parametrize("model", ["google-t5/t5-small", "FacebookAI/xlm-roberta-base"])
+def test_unigram_is_refused_by_its_name(model):
+    with pytest.raises(kv.VocabError, match="the model Unigram"):
+        kv.import_vocab(download(model))
+
+
+ADDED = ["zorblat", "alpha", "aa", "Café", "new york", "你好"]
+
+
+@pytest.fixture(scope="module", params=[BERT, MODELS[3], GPT2])
+def with_added(request, tmp_path_factory):
+    peer = tokenizers.Tokenizer.from_file(download(request.param))
+    peer.add_tokens([*ADDED, tokenizers.AddedToken("haa", normalized=False)])
+    folder = tmp_path_factory.mktemp("added")
+    kv.import_vocab(peer).save(folder / "ours.json")
+    vocab = kv.Vocab.load(folder / "ours.json")
+    vocab.save_hugging_face(folder)
+    peer.encode_special_tokens = True
+    return vocab, peer, reference(folder / "tokenizer.json")
+
+
+@given(st.lists(texts_of(*ADDED * 6, "ZorBlat", "lpha", "ha", "new\tyork", "CAFE"), min_size=1))
+def test_added_tokens_are_found_in_the_cleaned_text(with_added, batch):
+    vocab, peer, written = with_added
+    batch = [*batch, "A ZorBlat", "alphalphaaaaaaaa", "zor\x00blat"]
+    expected = [row.ids for row in peer.encode_batch(batch, add_special_tokens=False)]
+    assert vocab.encode(batch) == expected == written(batch)
+    if vocab.rules.lowercase:
+        assert expected[-3] == [1037, 30522]

@@ -7,13 +7,14 @@ import keras
 import multi_worker
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 from keras import layers
 from support import LABELS, TEXTS, assert_close, classifier, front, run_python, stock_model
 
 import kerasvocab as kv
-from kerasvocab.keras_compat import internals
+from kerasvocab.keras_compat import cudnn
 
 HOLDERS = {
     "list": list,
@@ -24,6 +25,9 @@ HOLDERS = {
     "objects": lambda t: np.array(t, object)[:, None],
     "pandas": lambda t: pd.Series([text or None for text in t], index=range(len(t), 0, -1)),
     "tensor": tf.constant,
+    "pyarrow": lambda t: pa.chunked_array([t[:2], [text or None for text in t[2:]]]),
+    "generator": iter,
+    "batches": lambda t: [t[:4], t[4:]],
 }
 
 
@@ -59,6 +63,25 @@ class Batches(keras.utils.PyDataset):
 
     def __getitem__(self, index):
         return TEXTS[index * 4 :][:4], LABELS[index * 4 :][:4]
+
+
+def test_a_py_dataset_is_shuffled_like_an_array(pooled):
+    class Recording(keras.utils.PyDataset):
+        seen = []
+
+        def __len__(self):
+            return 8
+
+        def __getitem__(self, index):
+            self.seen.append(index)
+            return TEXTS, LABELS
+
+    for shuffle in (False, True):
+        Recording.seen.clear()
+        pooled.fit(Recording(), epochs=2, shuffle=shuffle, verbose=0)
+        first, second = Recording.seen[1:9], Recording.seen[9:17]
+        assert sorted(first) == sorted(second) == list(range(8))
+        assert (first != second) == shuffle
 
 
 def test_streams_and_single_batches(pooled):
@@ -112,7 +135,10 @@ def test_callbacks_summary_and_reload(light_vocab, tmp_path, capsys):
         TEXTS,
         LABELS,
         verbose=0,
-        callbacks=[keras.callbacks.ModelCheckpoint(tmp_path / "best.keras")],
+        callbacks=[
+            keras.callbacks.ModelCheckpoint(tmp_path / "best.keras"),
+            keras.callbacks.TensorBoard(tmp_path / "logs", embeddings_freq=1),
+        ],
     )
     model.summary()
     assert "VocabLookup" in capsys.readouterr().out
@@ -155,14 +181,14 @@ class Spy(keras.Layer):
         return shape
 
     def call(self, x):
-        assert tf.__internal__.get_enclosing_xla_context() is not None
+        assert tf.executing_eagerly() or tf.__internal__.get_enclosing_xla_context() is not None
         return x
 
 
 def test_xla_compiles_the_numeric_part_with_few_shapes(light_vocab):
     texts, labels = ["good bad " * length for length in range(1, 17)], [0, 1] * 8
     plain = compiled(classifier(light_vocab))
-    with internals.assuming_gpu():  # the GRU must give up cuDNN
+    with cudnn.assuming_gpu():  # the GRU must give up cuDNN
         fast = compiled(
             twin(plain, lambda: classifier(light_vocab, Spy(), layers.GRU(4))), jit_compile=True
         )
@@ -173,14 +199,18 @@ def test_xla_compiles_the_numeric_part_with_few_shapes(light_vocab):
         1e-4,
     )
     assert_close(fast.predict(texts[:4], verbose=0), plain.predict(texts[:4], verbose=0), 1e-4)
-    batches = fast._encoded(fast._batches(texts, labels, None, 2))
+    batches = fast._feeder.encoded(fast._feeder.batches(texts, labels, None, 2))
     assert {keras.tree.flatten(x)[0].shape[1] for x, _ in batches} == {16, 24, 32}
 
 
-@pytest.mark.filterwarnings("ignore:.*does not support masking")
 def test_xla_adds_no_padding_that_a_layer_would_see(light_vocab):
-    model = classifier(light_vocab, layers.Conv1D(2, 1), layers.GlobalAveragePooling1D())
-    assert_close(compiled(model, jit_compile=True).predict(TEXTS, verbose=0), model(TEXTS))
+    def loss(jit_compile):
+        keras.utils.set_random_seed(0)
+        penalized = layers.Dense(2, activity_regularizer="l1")
+        model = classifier(light_vocab, penalized, layers.GlobalAveragePooling1D())
+        return compiled(model, jit_compile=jit_compile).test_on_batch(TEXTS, LABELS)
+
+    assert_close(loss(True), loss(False))
 
 
 def test_mirrored_strategy_matches_one_device(vocab):
@@ -217,7 +247,7 @@ def test_left_padding_trains_where_keras_would_use_cudnn(light_vocab, make):
         )
 
     right = build("post")
-    with internals.assuming_gpu():
+    with cudnn.assuming_gpu():
         left = twin(right, lambda: build("pre"))
         losses = left.fit(tf.constant(TEXTS), np.array(LABELS), epochs=2, verbose=0).history["loss"]
     assert_close(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers
-from support import TEXTS, assert_close, front
+from support import TEXTS, assert_close, front, stock_model
 
 import kerasvocab as kv
 
@@ -34,7 +34,7 @@ def test_labels_for_each_token(light_vocab, padding, jit):
     assert_close(model.evaluate(texts, dense, verbose=0), expected)
     for row, steps in zip(model.predict(texts, batch_size=2, verbose=0), alone, strict=True):
         assert_close(row[: len(steps)] if padding == "post" else row[-len(steps) :], steps)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="one label for each"):
+    with pytest.raises(kv.VocabError, match="Row 0 .* tokens and . labels"):
         model.evaluate(texts, tags[::-1], verbose=0)
 
 
@@ -65,7 +65,7 @@ def test_rows_of_one_length_are_cut_like_the_ids(light_vocab, padding, kept):
     model, text = tagger(light_vocab, **padding), "a good film was good"
     loss, _ = model.test_on_batch([text], [[1, 2, 3, 4, 5]])
     assert_close(loss, np.mean(token_losses(model, text, kept)))
-    with pytest.raises(tf.errors.InvalidArgumentError, match="one label for each"):
+    with pytest.raises(kv.VocabError, match="Row 0 .* tokens and . labels"):
         model.test_on_batch([text], [[1, 2]])
 
 
@@ -85,3 +85,60 @@ def test_weights_streams_and_metrics(light_vocab):
     tags = [guesses[0], *([(row[0] + 1) % 9] for row in guesses[1:])]
     stream = iter([(texts[2:], tags[2:]), (texts[:2], tags[:2])])
     assert_close(model.evaluate(stream, verbose=0)[1], 4 / 7)
+
+
+WORDS = ["Hello , John Smith", "Mary sat in Rome"]
+
+
+@pytest.mark.parametrize("max_len", [None, 4])
+def test_labels_for_words_are_not_taken_for_padded_ones(light_vocab, max_len):
+    model, tags = tagger(light_vocab, max_len=max_len), [[0, 0, 2, 2], [2, 0, 0, 1]]
+    message = r'^Row 0 \("Hello , John Smith"\) has 3 tokens and 4 labels'
+    dataset = tf.data.Dataset.from_tensor_slices((WORDS, tags))
+    for given in [(WORDS, tags), (WORDS, np.array(tags)), (dataset,), (iter([(WORDS, tags)]),)]:
+        with pytest.raises(kv.VocabError, match=message) as caught:
+            model.fit(*given, verbose=0)
+        assert len(str(caught.value)) < 160
+    with pytest.raises(kv.VocabError, match='Row 2000 ."é, b". has 2 tokens and 3 labels'):
+        model.fit(["a"] * 2000 + ["é, b"], [[1]] * 2000 + [[1, 0, 0]], verbose=0)
+
+
+@pytest.mark.parametrize("drops_mask", [False, True])
+@pytest.mark.parametrize("max_len", [None, 3, 30])
+def test_flat_labels_and_precision(light_vocab, max_len, drops_mask):
+    always = layers.Dense(1, "sigmoid", kernel_initializer="zeros", bias_initializer="ones")
+    body = [layers.Conv1D(2, 1)] * drops_mask
+    model = kv.TextModel([*front(light_vocab, max_len=max_len), *body, always])
+    model.compile(loss="binary_crossentropy", metrics=[keras.metrics.Precision()])
+    loss, precision = model.evaluate(["a good film", "bad"], [[1, 0, 1], [1]], verbose=0)
+    score = 1 / (1 + np.exp(-1))
+    assert_close([loss, precision], [-(3 * np.log(score) + np.log(1 - score)) / 4, 0.75])
+
+
+def one_hot_metrics():
+    m = keras.metrics
+    at = [m.PrecisionAtRecall, m.RecallAtPrecision, m.SensitivityAtSpecificity]
+    plain = [m.AUC, m.Recall, m.FalseNegatives, m.TrueNegatives, m.RootMeanSquaredError, m.R2Score]
+    means = [m.CategoricalAccuracy, m.MeanAbsoluteError, m.KLDivergence, m.CosineSimilarity]
+    others = [m.F1Score(average="macro"), m.OneHotMeanIoU(3), m.TopKCategoricalAccuracy(2)]
+    return [*(cls(0.5) for cls in at), *(cls() for cls in plain + means), *others]
+
+
+@pytest.mark.parametrize("make", [kv.TextModel, stock_model])
+def test_no_metric_counts_padding(light_vocab, make):
+    texts = [text for text in TEXTS if light_vocab.encode(text)]
+    tags = [[id % 3 for id in row] for row in light_vocab.encode(texts)]
+    model = make([*front(light_vocab, max_len=12), layers.Dense(3, "softmax")])
+    model.set_weights([np.random.normal(0, 1, old.shape) for old in model.get_weights()])
+    model.compile(loss="categorical_crossentropy", metrics=one_hot_metrics())
+    labels = np.eye(3, dtype="float32")[keras.utils.pad_sequences(tags, 12, padding="post")]
+    found = model.evaluate(tf.constant(texts), labels, batch_size=3, verbose=0, return_dict=True)
+    scores = model(tf.constant(texts))
+    is_real = scores._keras_mask.numpy()
+    for metric in one_hot_metrics():
+        name = next(
+            name
+            for name in found
+            if name.rstrip("_0123456789") == metric.name.rstrip("_0123456789")
+        )
+        assert_close(found[name], metric(labels[is_real], scores.numpy()[is_real]), 1e-4)

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import pickle
@@ -5,11 +6,12 @@ import random
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from support import AWKWARD, CORPUS, ROOT, any_text, run_python, untraced
+from support import AWKWARD, CORPUS, LIGHT_RULES, ROOT, any_text, run_python, untraced
 
 import kerasvocab as kv
 from kerasvocab.inputs import texts
@@ -31,12 +33,16 @@ SAMPLE = ["b a", "c a", "", "é"]
         lambda t: pd.Series([*t, pd.NA], dtype="string"),
         lambda t: [*t, float("nan"), None],
         tf.constant,
+        lambda t: pa.array([*t, None]),
+        lambda t: [t[:1], t[1:]],
+        lambda t: (np.array(batch) for batch in (t[:3], t[3:])),
         tf.data.Dataset.from_tensor_slices,
         lambda t: tf.data.Dataset.from_tensor_slices(t).batch(3),
     ],
 )
-def test_any_iterable_of_texts(hold):
+def test_any_iterable_of_texts(hold, vocab):
     assert kv.build_vocab(hold(SAMPLE)).tokens == ("<PAD>", "<UNK>", "a", "b", "c", "é")
+    assert vocab.encode(hold(SAMPLE))[:4] == kv.VocabLookup(vocab)(hold(SAMPLE)).to_list()[:4]
 
 
 @pytest.mark.parametrize(
@@ -155,7 +161,7 @@ def resealed(text, **changes):
     [
         (lambda text: text[:200], "cut off"),
         (lambda text: text.replace('["film", 2],\n', ""), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2, newer"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "version 99, newer"),
         (lambda text: '{"the": 1}', "import_vocab"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: resealed(text, pad_id=999), "999 is not the id"),
@@ -172,7 +178,7 @@ def test_a_damaged_file_names_the_cause(tmp_path, vocab, damage, message):
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, vocab, monkeypatch):
     path = tmp_path / "vocab.json"
-    path.write_text("earlier")
+    kv.build_vocab(["earlier"]).save(path)
 
     def fail(_):
         raise OSError("disk full")
@@ -180,5 +186,43 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, vocab, monkeypatch):
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(OSError, match="disk full"):
         vocab.save(path)
-    assert path.read_text() == "earlier"
+    assert "earlier" in kv.Vocab.load(path)
     assert os.listdir(tmp_path) == ["vocab.json"]
+
+
+def test_no_file_of_another_kind_is_overwritten(tmp_path):
+    counts, bpe = kv.Counts(SAMPLE), kv.build_vocab(SAMPLE, kind="bpe")
+    counts.save(tmp_path / "counts.json")
+    bpe.save(tmp_path / "vocab.json")
+    (tmp_path / "page.html").write_text("<!doctype html>mine")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for save in (
+        lambda: bpe.save(tmp_path / "counts.json"),
+        lambda: counts.save(tmp_path / "vocab.json"),
+        lambda: kv.Report(SAMPLE).save(tmp_path / "page.html"),
+        lambda: bpe.save_hugging_face(tmp_path),
+    ):
+        with pytest.raises(kv.VocabError, match="would be lost"):
+            save()
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_new_rule_moves_nothing_until_it_is_used(monkeypatch):
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Later(kv.TextRules):
+        novelty: bool = False
+
+    first = sealed_json.store_rules(kv.TextRules())
+    used = sealed_json.store_rules(Later(novelty=True))
+    assert sealed_json.store_rules(Later()) == first
+    assert '"version": 2' in sealed_json.dumps("name", {"rules": used})
+    with pytest.raises(kv.VocabError, match="'novelty' is newer"):
+        sealed_json.restore_rules(used)
+    monkeypatch.setattr(sealed_json, "TextRules", Later)
+    assert list(map(sealed_json.restore_rules, (first, used))) == [Later(), Later(novelty=True)]
+
+
+def test_many_vocabularies_set_off_no_warning(caplog):
+    for number in range(7):
+        assert kv.build_vocab([f"a{number}"], rules=LIGHT_RULES).encode(f"a{number}") == [2]
+    assert "retracing" not in caplog.text

@@ -1,150 +1,123 @@
-"""CSV and TSV as people save them. Python's csv module parses; this finds where the table is."""
+"""CSV and TSV as people save them. Python's csv module parses; this finds the dialect."""
 
 import csv
 import itertools
-import re
-import sys
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from kerasvocab.corpus import columns
-from kerasvocab.corpus.columns import Column
+from kerasvocab.corpus.tables import NUMBER, SAMPLE_ROWS, Column, Layout, Record, is_blank
 from kerasvocab.errors import VocabError
 
 MAX_FIELD_CHARACTERS = 250_000_000
-_SAMPLE_LINES = 500
-_MAX_TITLE_ROWS = 20
-_NUMBER = re.compile(r"\s*[-+]?\d[\d.,:/ -]*\s*")
 
 
-class Layout(NamedTuple):
+class _Fit(NamedTuple):
+    """How well a dialect fits the sample. An earlier field outweighs all later ones."""
+
+    is_named_table: bool
+    is_table: bool
+    is_named: bool
+    parses: bool
+    regular_share: float
+    starts_early: int
+    has_clean_header: bool  # one such as "id, text" shows that the spaces are no text
+
+
+class _Reading(NamedTuple):
     dialect: dict[str, Any]
-    rows: list[list[str]]  # a sample, without blank rows
-    width: int
-    top: int  # the first row of the table, after any title
-    rank: tuple[Any, ...]  # how well the sample fits
+    layout: Layout
+    fit: _Fit
 
 
-def _is_blank(row: list[str]) -> bool:
-    return not "".join(row).strip()
-
-
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _layout(lines: list[str], dialect: dict[str, Any], column: Column) -> Layout:
+def _try(lines: list[str], dialect: dict[str, Any], column: Column, may_be_raw: bool) -> _Reading:
     rows: list[list[str]] = []
     reader, parses = csv.reader(lines, **dialect), True
     try:
         for row in reader:
-            rows += [] if _is_blank(row) else [row]
+            rows += [] if is_blank(row) else [row]
     except csv.Error:
-        parses = reader.line_num == _SAMPLE_LINES  # the sample may end inside a quoted text
-    widths = Counter(map(len, rows))
-    width = max(widths, key=lambda width: (widths[width], width), default=1)
-    head = rows[:_MAX_TITLE_ROWS]
-    named = [
-        n
-        for n, row in enumerate(head)
-        if columns.matches(row, column if isinstance(column, str) else None)
-    ]
-    # A title has one cell, though a spreadsheet pads it to the table's width.
-    top = next(
-        (n for n, row in enumerate(head) if len(row) >= width and _filled(row) >= min(width, 2)), 0
-    )
-    if isinstance(column, str) and named:
-        top = next((n for n in named if n >= top), named[0])
-        width = len(rows[top])
-    elif named and len(rows[named[0]]) == width and (named[0] < top or named[0] == 0):
-        top = named[0]
-    regular = sum(len(row) == width for row in rows[top:]) / max(len(rows) - top, 1)
-    is_spaced = top in named and width > 1 and all(cell[:1] == " " for cell in rows[top][1:])
-    rank = (
-        top in named and regular > 0.8,
-        width > 1 and regular > 0.8,
-        top in named,
+        parses = reader.line_num == SAMPLE_ROWS  # the sample may end inside a quoted text
+    layout = Layout.of(rows, column)
+    if may_be_raw and layout.width > 1 and any(map(_may_be_several_rows, rows)):
+        parses = False
+    is_regular, is_wide = layout.regular_share > 0.8, layout.width > 1
+    is_spaced = layout.is_named and is_wide and all(c[:1] == " " for c in rows[layout.top][1:])
+    fit = _Fit(
+        layout.is_named and is_regular,
+        is_wide and is_regular,
+        layout.is_named,
         parses,
-        regular,
-        -top,
-        not is_spaced,  # a header such as "id, text" shows that the spaces are no text
+        layout.regular_share,
+        -layout.top,
+        not is_spaced,
     )
-    return Layout(dialect, rows, width, top, rank)
+    return _Reading(dialect, layout, fit)
 
 
-def _has_header(layout: Layout) -> bool:
-    """A usual name for texts, or a row of names above a column of numbers."""
-    first, *rest = layout.rows[layout.top :]
-    if any(_NUMBER.fullmatch(cell) or len(cell) > 80 for cell in first):
+def _may_be_several_rows(row: list[str]) -> bool:
+    """Whether each line of a quoted TSV record would pass for a row of its own."""
+    lines = [line.split("\t") for line in "\t".join(row).split("\n") if line]
+    if len(lines) < 2 or any(len(line) != len(row) for line in lines):
         return False
-    cells = zip(first, *(row for row in rest if len(row) == len(first)), strict=True)
-    heads_numbers = (
-        name.strip() and below and all(map(_NUMBER.fullmatch, below)) for name, *below in cells
-    )
-    return bool(columns.matches(first, None)) or any(heads_numbers)
+    numeric = [place for place, cell in enumerate(row) if NUMBER.fullmatch(cell)]
+    return all(NUMBER.fullmatch(line[place]) for line in lines for place in numeric)
 
 
-def read(
+def _best_reading(
+    sample: list[str], column: Column, delimiters: str, quotes: bool | None
+) -> _Reading:
+    """Of `delimiters` that fit equally well, the first is taken."""
+    readings = []
+    for delimiter, spaced in itertools.product(delimiters, (False, True)):
+        dialect = {"delimiter": delimiter, "strict": True, "skipinitialspace": spaced}
+        # Many TSV files use no quoting, so that a text may begin with a quotation mark.
+        may_be_raw = quotes is None and delimiter == "\t"
+        if quotes is not False:
+            readings.append(_try(sample, dialect, column, may_be_raw))
+        if quotes is False or may_be_raw:
+            raw = _try(sample, {**dialect, "quoting": csv.QUOTE_NONE}, column, False)
+            readings += [raw] if raw.layout.width > 1 or quotes is False else []
+    return max(readings, key=lambda reading: reading.fit)
+
+
+def records(
     lines: Iterator[str],
-    source: object,
-    column: Column,
+    source: str,
+    columns: Sequence[Column],
     *,
     delimiters: str,
     header: bool | None,
-    quotes: bool,
-) -> Iterator[str]:
-    """Yield one column. Of `delimiters` that fit equally well, the first is taken."""
+    quotes: bool | None,
+) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
-    sample = list(itertools.islice(lines, _SAMPLE_LINES))
-    dialects = [
-        {"delimiter": delimiter, "strict": True, "quoting": quoting, "skipinitialspace": spaced}
-        for delimiter in delimiters
-        # Many TSV files use no quoting, so that a text may begin with a quotation mark.
-        for quoting in [csv.QUOTE_MINIMAL] * quotes
-        + [csv.QUOTE_NONE] * (delimiter == "\t" or not quotes)
-        for spaced in (False, True)
-    ]
-    layouts = [_layout(sample, dialect, column) for dialect in dialects]
-    layouts = [
-        found
-        for found in layouts
-        if found.width > 1 or not quotes or found.dialect["quoting"] == csv.QUOTE_MINIMAL
-    ]
-    layout = max(layouts, key=lambda found: found.rank)
-    place, skipped = 0, 0
-    if layout.rows:
-        is_named = isinstance(column, str)
-        has_header = is_named or (_has_header(layout) if header is None else header)
-        first = layout.rows[layout.top]
-        place = columns.choose(first, column, source)
-        skipped = layout.top + 1 if has_header else 0
-        if has_header and isinstance(column, int) and header is None:
-            print(
-                f"{source}: took {first[place]!r:.40} for a header. --no-header keeps it.",
-                file=sys.stderr,
-            )
-
-    reader = csv.reader(itertools.chain(sample, lines), **layout.dialect)
-    width = layout.width
+    sample = list(itertools.islice(lines, SAMPLE_ROWS))
+    dialect, layout, _ = _best_reading(sample, columns[0], delimiters, quotes)
+    reader = csv.reader(itertools.chain(sample, lines), **dialect)
+    is_doubtful = quotes is None and dialect["delimiter"] == "\t" and "quoting" not in dialect
     try:
-        for _ in itertools.islice(itertools.filterfalse(_is_blank, reader), skipped):
-            pass
+        names, places = layout.enter(reader, columns, header, source) if layout.rows else ([], [0])
+        width, first, needed, line = layout.width, places[0], max(places) + 1, reader.line_num
         for row in reader:
-            if len(row) == width and row[place].strip():
-                yield row[place]
-            elif _is_blank(row):
+            if is_doubtful:
+                if reader.line_num > line + 1 and _may_be_several_rows(row):
+                    raise VocabError(
+                        f"Lines {line + 1} to {reader.line_num} of {source} are either one quoted "
+                        "text or several rows. Say which, with `quotes=True` or `quotes=False`."
+                    )
+                line = reader.line_num
+            if len(row) == width and row[first].strip():
+                yield names, row, places
+            elif is_blank(row):
                 continue
-            elif len(row) > place and _is_blank(row[width:]):
-                yield row[place]  # an empty text, or a row with ragged empty cells
+            elif len(row) >= needed and is_blank(row[width:]):  # an empty text, or ragged cells
+                yield names, (row + [""] * width)[:width], places
             else:
                 raise VocabError(
-                    f"Line {reader.line_num} of {source} has {len(row)} fields, "
-                    f"and the table has {width}. "
-                    "Quote the texts that hold the separator, or check --delimiter."
+                    f"Line {reader.line_num} of {source} has {len(row)} fields, and the table has "
+                    f"{width}. Quote the texts that hold the separator, or check `delimiter`."
                 )
     except csv.Error as error:
         raise VocabError(
             f"Cannot read line {reader.line_num} of {source}: {error}. A quotation mark may be "
-            "unclosed; if the file uses no quoting, pass --no-quotes."
+            "unclosed; if the file uses no quoting, pass `quotes=False`."
         ) from None

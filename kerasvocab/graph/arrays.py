@@ -158,19 +158,34 @@ def string_table(ids: dict[bytes, int], default: int) -> tf.lookup.StaticHashTab
     return hash_table(string_tensor(list(ids)), np.array(list(ids.values()), np.int32), default)
 
 
-def subgraph(
-    function: Callable[[tf.Tensor], Any], *, inline: bool = False
-) -> Callable[[tf.Tensor], Any]:
+class Traced:
+    """A function of a batch of texts, traced at its first use.
+
+    TensorFlow counts traces by source code, so it would take each new vocabulary for a retrace of
+    the last one, and warn. It does not count calls of a concrete function.
+    """
+
+    def __init__(self, function: Callable[[tf.Tensor], Any], **attributes: bool) -> None:
+        def on_host(texts: tf.Tensor) -> Any:
+            with tf.device(HOST):
+                return function(texts)
+
+        self._python = on_host
+        self._function = tf.function(on_host, autograph=False, experimental_attributes=attributes)
+        self._concrete: Callable[[tf.Tensor], Any] | None = None
+
+    def __call__(self, texts: tf.Tensor) -> Any:
+        if tf.config.functions_run_eagerly() and tf.executing_eagerly():
+            return self._python(texts)
+        if self._concrete is None:
+            with tf.init_scope():
+                self._concrete = self._function.get_concrete_function(TEXTS)
+        return self._concrete(texts)
+
+
+def subgraph(function: Callable[[tf.Tensor], Any], *, inline: bool = False) -> Traced:
     """A function of texts that stays one node in its caller's graph, unless it is to be inlined.
 
     Inlined, each use is a copy to optimize, and a branch not taken still costs time.
     """
-
-    def on_host(texts: tf.Tensor) -> Any:
-        with tf.device(HOST):
-            return function(texts)
-
-    attributes = {} if inline else {"_noinline": True}
-    return tf.function(
-        on_host, input_signature=[TEXTS], autograph=False, experimental_attributes=attributes
-    )
+    return Traced(function) if inline else Traced(function, _noinline=True)

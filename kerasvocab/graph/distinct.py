@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, pieces, split
+from kerasvocab.graph import arrays, pieces, split, stop_words
 from kerasvocab.graph.arrays import Rows, take
 from kerasvocab.rules import TextRules
 
@@ -68,19 +68,9 @@ def words_of(spelled: tf.Tensor, is_word: tf.Tensor, rules: TextRules) -> Rows:
             lengths = tf.concat([arrays.lengths_of(part.splits) for part in parts], 0)
             words = Rows(tf.concat([part.values for part in parts], 0), arrays.splits_of(lengths))
             rows = arrays.splice(rows, at, words)
-        return arrays.keep(rows, is_kept(rows.values, rules)) if rules.stop_words else rows
-
-
-def is_kept(words: tf.Tensor, rules: TextRules) -> tf.Tensor:
-    if not rules.stop_words:
-        return tf.ones_like(words, tf.bool)
-    stop_words = _stop_words(rules)
-    return tf.unique(tf.concat([stop_words, words], 0)).idx[len(stop_words) :] >= len(stop_words)
-
-
-@functools.lru_cache(maxsize=32)
-def _stop_words(rules: TextRules) -> tf.Tensor:
-    return arrays.string_tensor(sorted(set(split.clean_stop_words(rules))))
+        return (
+            arrays.keep(rows, stop_words.is_kept(rows.values, rules)) if rules.stop_words else rows
+        )
 
 
 def indexed_words(texts: tf.Tensor, rules: TextRules) -> tuple[list[bytes], np.ndarray, np.ndarray]:

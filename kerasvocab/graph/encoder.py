@@ -14,14 +14,14 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, pieces, split
+from kerasvocab.graph import arrays, pieces, split, stop_words
 from kerasvocab.graph.arrays import Rows, take
 from kerasvocab.graph.bpe import BytePairs
 from kerasvocab.graph.plain import plain_splitter
 from kerasvocab.graph.verbatim import VerbatimTokens
 from kerasvocab.graph.wordpiece import WordPiece
 from kerasvocab.rules import TextRules
-from kerasvocab.spec.lexicon import Lexicon
+from kerasvocab.spec.lexicon import Lexicon, Verbatim
 from kerasvocab.unicode import token_bytes
 
 MAX_BATCH_BYTES = 250_000_000  # byte offsets into the ids, four bytes each, must fit in 32 bits
@@ -30,24 +30,37 @@ _BRANCHES = 6  # string ops use one thread each, but branches of a graph run sid
 _DROP, _UNSETTLED = -1, -2
 
 
+def _finder(
+    lexicon: Lexicon, tokens: tuple[Verbatim, ...], cleaning: TextRules | None
+) -> VerbatimTokens | None:
+    if not tokens:
+        return None
+    spellings = [token_bytes.to_bytes(lexicon.token(token.id)) for token in tokens]
+    if cleaning:
+        spellings = list(split.fully_cleaned(arrays.string_tensor(spellings), cleaning).numpy())
+    return VerbatimTokens(spellings, tokens)
+
+
 class Encoder(tf.Module):
     """Holds a vocabulary's tables. Calling it gives a ragged int32 tensor, one row a text."""
 
     def __init__(self, lexicon: Lexicon) -> None:
         super().__init__()
-        self._rules = rules = lexicon.rules
+        self._cleaning = rules = lexicon.rules
+        if lexicon.cleaned_verbatim:  # which are looked for between cleaning and splitting
+            rules = split.without_cleaning(rules)
+        self._rules = rules
         self._unknown = _DROP if lexicon.unk_id is None else lexicon.unk_id
         self._drops = (lexicon.unk_id is None and rules.kind != "bpe") or bool(rules.stop_words)
         with tf.init_scope(), tf.device(arrays.HOST):
-            self._verbatim = VerbatimTokens(lexicon) if lexicon.verbatim else None
+            self._verbatim = _finder(lexicon, lexicon.verbatim, None)
+            self._cleaned_verbatim = _finder(lexicon, lexicon.cleaned_verbatim, lexicon.rules)
             self._plain = plain_splitter(rules)
             self._build_tables(lexicon)
         self._general = arrays.subgraph(
             self._encode_by_pieces if pieces.can_cut(rules) else self._encode_in_full
         )
-        self._encode = tf.function(
-            self._encode_batch, input_signature=[arrays.TEXTS], autograph=False
-        )
+        self._encode = arrays.Traced(self._encode_batch)
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
         with tf.device(arrays.HOST):
@@ -66,7 +79,7 @@ class Encoder(tf.Module):
         words = {to_bytes(token): id for token, id in lexicon.ids.items()}
         if rules.kind == "word":
             if rules.stop_words:
-                words.update(dict.fromkeys(split.clean_stop_words(rules), _DROP))
+                words.update(dict.fromkeys(stop_words.cleaned(rules), _DROP))
             self._table = arrays.string_table(words, self._unknown)
         else:
             self._subwords = BytePairs(lexicon) if rules.kind == "bpe" else WordPiece(lexicon)
@@ -103,13 +116,15 @@ class Encoder(tf.Module):
 
     def _encode_batch(self, texts: tf.Tensor) -> Rows:
         with tf.device(arrays.HOST):
-            rows = (
-                self._verbatim(texts, self._encode_texts)
-                if self._verbatim
-                else self._encode_texts(texts)
-            )
+            encode = self._clean_and_encode if self._cleaned_verbatim else self._encode_texts
+            rows = self._verbatim(texts, encode) if self._verbatim else encode(texts)
             rows = arrays.keep(rows, rows.values >= 0) if self._drops else rows
             return Rows(*(tf.ensure_shape(part, [None]) for part in rows))
+
+    def _clean_and_encode(self, texts: tf.Tensor) -> Rows:
+        assert self._cleaned_verbatim is not None
+        texts = split.fully_cleaned(split.substituted(texts, self._cleaning), self._cleaning)
+        return self._cleaned_verbatim(texts, self._encode_texts)
 
     def _encode_texts(self, texts: tf.Tensor) -> Rows:
         size = tf.reduce_sum(tf.cast(tf.strings.length(texts), tf.int64), axis=0)

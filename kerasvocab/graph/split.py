@@ -19,14 +19,37 @@ _JOINER, _KEYCAP = 0x200D, 0x20E3
 _SKIN_TONES = (0x1F3FB, 0x1F3FF)
 
 
-def prepare(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
-    """The steps that have to see a whole text at once."""
+def substituted(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
     if rules.substitutions:
         unchanged = TextRules(normalize=None, lowercase=False)
         texts = clean_texts(texts, unchanged if rules.substitute_first else rules)
         for substitution in rules.substitutions:
             pattern, rewrite = patterns.translate(*substitution)
             texts = tf.raw_ops.StaticRegexReplace(input=texts, pattern=pattern, rewrite=rewrite)
+    return texts
+
+
+def fully_cleaned(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
+    """As the normalizer of `tokenizers` leaves them. `without_cleaning` does the rest."""
+    if rules.split == "gpt2" and not (rules.normalize or rules.lowercase or rules.strip_accents):
+        return texts
+    if rules.split == "bert":  # `clean_texts` leaves ASCII alone, as the splitter sees to that
+        texts = clean_texts(texts, rules)
+        texts = tf.strings.regex_replace(texts, r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", "")
+        spaces = patterns.any_of(unicode_tables.characters(rules.tables, "space").replace(" ", ""))
+        return tf.strings.regex_replace(texts, spaces, " ")
+    return clean_texts(texts, rules)
+
+
+def without_cleaning(rules: TextRules) -> TextRules:
+    return dataclasses.replace(
+        rules, normalize=None, strip_accents=False, lowercase=False, substitutions=()
+    )
+
+
+def prepare(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
+    """The steps that have to see a whole text at once."""
+    texts = substituted(texts, rules)
     if rules.split == "gpt2" and (rules.normalize or rules.lowercase or rules.strip_accents):
         texts = clean_texts(texts, rules)
     if rules.split == "bert" and rules.normalize:  # before any cut, as "=" can compose with a mark
@@ -50,15 +73,6 @@ def clean_texts(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
     return arrays.when(
         tf.size(at) > 0, clean, tf.strings.lower(texts) if rules.lowercase else texts
     )
-
-
-def clean_stop_words(rules: TextRules) -> list[bytes]:
-    """The stop words as they would stand in a cleaned text."""
-    words = [token_bytes.to_bytes(word) for word in rules.stop_words]
-    cleaned = clean_texts(arrays.string_tensor(words), rules)
-    if rules.split == "words":
-        cleaned = tf.strings.regex_replace(cleaned, "[‘’]", "'")
-    return list(cleaned.numpy())
 
 
 def characters(texts: tf.Tensor, rules: TextRules) -> Rows:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, distinct, pieces
+from kerasvocab.graph import arrays, distinct, pieces, stop_words
 from kerasvocab.graph.arrays import take
 from kerasvocab.rules import TextRules
 
@@ -80,5 +80,5 @@ class Tally:
             words = _summed(
                 self._words, short if self._rules.kind == "word" else self._split(short)
             )
-            words = words.where(distinct.is_kept(words.items, self._rules))
+            words = words.where(stop_words.is_kept(words.items, self._rules))
             return words.items.numpy().tolist(), words.counts.numpy().tolist()

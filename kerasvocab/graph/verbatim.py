@@ -1,22 +1,26 @@
-"""Tokens that are found in the raw text before any rule runs, such as an opted-in "[MASK]"."""
+"""Tokens that are found in the text before it is split, such as an opted-in "[MASK]"."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
+from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows, put, take
-from kerasvocab.spec.lexicon import Lexicon
-from kerasvocab.unicode import patterns, token_bytes, unicode_tables
+from kerasvocab.spec.lexicon import Verbatim
+from kerasvocab.unicode import patterns, unicode_tables
 
 
 class VerbatimTokens(tf.Module):
-    def __init__(self, lexicon: Lexicon) -> None:
+    """Of matches that overlap, the leftmost wins, and of those the longest."""
+
+    def __init__(self, spellings: Sequence[bytes], tokens: Sequence[Verbatim]) -> None:
         super().__init__()
-        spelled = [
-            (token_bytes.to_bytes(lexicon.token(token.id)), token) for token in lexicon.verbatim
-        ]
+        # Two tokens may be cleaned to one spelling. The first is then found.
+        spelled = list(dict(reversed(list(zip(spellings, tokens, strict=True)))).items())
+        if not all(text for text, _ in spelled):
+            raise VocabError("An added token is empty once the text rules have cleaned it.")
         spelled.sort(key=lambda pair: len(pair[0]))  # the highest number is the longest match
         self._numbers = arrays.string_table({text: n for n, (text, _) in enumerate(spelled)}, -1)
         self._lengths = np.array([len(text) for text, _ in spelled], np.int32)
@@ -78,4 +82,20 @@ class VerbatimTokens(tf.Module):
             tried = tf.strings.substr(joined, starts, tf.minimum(room, length))
             numbers = tf.maximum(numbers, self._numbers.lookup(tried))
         found = arrays.positions(numbers >= 0)
+        begins = take(starts, found)
+        ends = begins + take(self._lengths, take(numbers, found))
+        overlap = tf.reduce_any(ends[:-1] > begins[1:])
+        found = arrays.when(overlap, lambda at: take(at, _leftmost(begins, ends)), found)
         return take(starts, found), take(rows, found), take(numbers, found)
+
+
+def _leftmost(starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+    """The first match, the first after its end, and so on. Each round doubles the stride."""
+    count = tf.size(starts)
+    chain, _ = tf.while_loop(
+        lambda chain, _: chain[-1] < count,
+        lambda chain, jump: (tf.concat([chain, take(jump, chain)], 0), take(jump, jump)),
+        (tf.zeros([1], tf.int32), tf.concat([arrays.search(starts, ends), [count]], 0)),
+        shape_invariants=(tf.TensorShape([None]), tf.TensorShape([None])),
+    )
+    return take(chain, arrays.positions(chain < count))

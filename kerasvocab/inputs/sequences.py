@@ -1,7 +1,9 @@
 """Sequences of unequal length, in the forms in which users hold them."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -11,15 +13,21 @@ from kerasvocab.graph.arrays import Rows
 
 
 def is_listed(sequences: Any) -> bool:
-    """Whether these are rows in a list, a tuple, an array of objects or a pandas column."""
+    """Whether these are rows in a Python container, as opposed to one tensor or numeric array."""
+    if tf.is_tensor(sequences) or isinstance(sequences, keras.KerasTensor):
+        return False
     dtype = getattr(sequences, "dtype", None)
-    return isinstance(sequences, list | tuple) or (
-        isinstance(dtype, np.dtype) and dtype.kind == "O"
-    )
+    is_numeric = isinstance(dtype, np.dtype) and dtype.kind != "O"
+    return isinstance(sequences, Iterable) and not is_numeric
+
+
+def as_list(values: Any) -> list[Any]:
+    return values.to_pylist() if hasattr(values, "to_pylist") else list(values)
 
 
 def as_ragged(sequences: Any) -> tf.RaggedTensor:
     """One ragged tensor from a list of sequences: lists, arrays or tensors."""
+    sequences = as_list(sequences)
     if not all(tf.is_tensor(row) or np.ndim(row) for row in sequences):
         raise VocabError("Expected a list of sequences, such as [[1, 2], [3]].")
     if any(map(tf.is_tensor, sequences)):

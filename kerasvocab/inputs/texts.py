@@ -1,7 +1,7 @@
 """Texts as users hold them, turned into string tensors."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -9,8 +9,11 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
 from kerasvocab.graph.encoder import MAX_BATCH_BYTES
+from kerasvocab.util import threads
+from kerasvocab.util.progress import Progress
 
 BATCH_BYTES = 1 << 21
+Result = TypeVar("Result")
 
 
 def text_bytes(text: Any) -> bytes:
@@ -22,6 +25,8 @@ def text_bytes(text: Any) -> bytes:
     is_nan = isinstance(text, float | np.floating) and np.isnan(text)
     if text is None or is_nan or type(text).__name__ in ("NAType", "NaTType"):
         return b""
+    if hasattr(text, "as_py"):  # a pyarrow scalar
+        return text_bytes(text.as_py())
     if tf.is_tensor(text) and text.shape.rank == 0:
         return text_bytes(text.numpy())
     raise VocabError(
@@ -32,11 +37,22 @@ def text_bytes(text: Any) -> bytes:
 
 
 def as_tensor(texts: Any) -> tf.Tensor:
-    """A string tensor of the same shape as `texts`."""
+    """A string tensor: a scalar for one text, a table for rows of one length, else a column."""
     if tf.is_tensor(texts):
         return texts
-    held = np.asarray(texts, dtype=object)
+    if isinstance(texts, Iterable) and not isinstance(texts, str | bytes | np.ndarray | list):
+        texts = list(_each_text(texts) if _is_lazy_column(texts) else _checked(texts))
+    try:
+        held = np.asarray(texts, dtype=object)
+    except ValueError:  # arrays of unequal shapes
+        held = np.fromiter(texts, object)
+    if held.ndim == 1 and any(map(_is_batch, held[:1])):
+        held = np.fromiter(_each_text(held.tolist()), object)
     return tf.reshape(arrays.string_tensor([text_bytes(text) for text in held.flat]), held.shape)
+
+
+def _is_lazy_column(texts: object) -> bool:
+    return isinstance(texts, tf.data.Dataset) or hasattr(texts, "to_pylist")
 
 
 def check_column(dtype: tf.DType, shape: tf.TensorShape) -> None:
@@ -73,26 +89,53 @@ def batches(texts: Any) -> Iterator[tf.Tensor]:
         yield arrays.string_tensor(batch)
 
 
-def _each_text(texts: Any) -> Iterable[Any]:
+def _checked(texts: Any) -> Iterable[Any]:
     if isinstance(texts, str | bytes):
         raise VocabError("Expected many texts, but got one string. Pass a list: [text].")
-    if hasattr(texts, "columns") and hasattr(texts, "shape"):
+    if names := column_names(texts):
         raise VocabError(
             f'Expected texts, but got a whole table. Pass one column, as in frame["text"]. '
-            f"Its columns are {list(texts.columns)!r:.200}."
+            f"Its columns are {names!r:.200}."
         )
-    if isinstance(texts, tf.data.Dataset):
-        return _dataset_texts(texts)
-    if tf.is_tensor(texts) or isinstance(texts, np.ndarray):
-        texts = np.asarray(texts)
-        if texts.ndim == 0 or texts.shape[1:] not in ((), (1,)):
-            raise VocabError(f"Expected texts with shape (N,) or (N, 1), not {texts.shape}.")
-        return texts.flat
     if isinstance(texts, Mapping) or not isinstance(texts, Iterable):
         raise VocabError(
             f"Expected a list or another iterable of texts, not {type(texts).__name__}."
         )
     return texts
+
+
+def column_names(table: object) -> list[str]:
+    """Those of a pandas, Polars or pyarrow table, and none for anything else."""
+    if not hasattr(table, "shape"):
+        return []
+    return list(getattr(table, "column_names", getattr(table, "columns", ())))
+
+
+def _is_batch(item: object) -> bool:
+    """Not a tuple, which is more likely a text with its label."""
+    return isinstance(item, list) or len(getattr(item, "shape", ())) > 0 or _is_lazy_column(item)
+
+
+def _each_text(texts: Any) -> Iterator[Any]:
+    _checked(texts)
+    if isinstance(texts, tf.data.Dataset):
+        yield from _dataset_texts(texts)
+    elif hasattr(texts, "to_pylist"):  # a pyarrow array
+        for start in range(0, len(texts), 8192):
+            yield from _each_text(texts[start : start + 8192].to_pylist())
+    elif isinstance(texts, tf.RaggedTensor):
+        yield from texts.flat_values.numpy()
+    elif tf.is_tensor(texts) or isinstance(texts, np.ndarray):
+        texts = np.asarray(texts)
+        if texts.ndim == 0 or texts.shape[1:] not in ((), (1,)):
+            raise VocabError(f"Expected texts with shape (N,) or (N, 1), not {texts.shape}.")
+        yield from _each_text(iter(texts.flat))
+    else:
+        for item in texts:
+            if type(item) is str or not _is_batch(item):
+                yield item
+            else:
+                yield from item if isinstance(item, list) else _each_text(item)
 
 
 def _dataset_texts(dataset: tf.data.Dataset) -> Iterator[bytes]:
@@ -105,3 +148,17 @@ def _dataset_texts(dataset: tf.data.Dataset) -> Iterator[bytes]:
         raise VocabError("The dataset never ends. Pass it without .repeat().")
     for batch in dataset.batch(1024) if spec.shape.rank == 0 else dataset:
         yield from np.asarray(batch.numpy(), object).flat
+
+
+def map_batches(work: Callable[[tf.Tensor], Result], texts: Any, action: str) -> Iterator[Result]:
+    """Apply `work` to the texts batch by batch, on a few threads, in order and with progress."""
+    is_list = isinstance(texts, Sized) and not isinstance(texts, tf.data.Dataset)
+    total = len(texts) if is_list and getattr(texts, "ndim", None) != 0 else None
+    with Progress(action, "texts", total) as progress:
+
+        def counted() -> Iterator[tf.Tensor]:
+            for batch in batches(texts):
+                yield batch
+                progress.advance(len(batch))
+
+        yield from threads.map_in_order(work, counted())

@@ -4,6 +4,8 @@ import bz2
 import io
 import json
 import lzma
+import re
+import tokenize
 import zlib
 from typing import Any
 
@@ -34,6 +36,8 @@ def load(data: bytes, source: object) -> Any:
     if start.startswith((b"{", b'"', b"[")):
         return parse_json(data, source)
     try:
+        if data.startswith(np.lib.format.MAGIC_PREFIX) and re.search(rb"'[<|][US]\d+'", data[:200]):
+            return _strings_in_npy(data)
         return unpickle.load_all(_without_npy_header(data))
     except unpickle.CutOff:
         raise VocabError(f"{source} {_INCOMPLETE}") from None
@@ -68,6 +72,13 @@ def _decompressed(data: bytes, source: object) -> bytes:
     if not decompressor.eof:
         raise VocabError(f"{source} {_INCOMPLETE}")
     return data
+
+
+def _strings_in_npy(data: bytes) -> list[str]:
+    try:
+        return np.load(io.BytesIO(data), allow_pickle=False).ravel().tolist()
+    except (ValueError, MemoryError, SyntaxError, tokenize.TokenError):
+        raise unpickle.CutOff from None
 
 
 def _without_npy_header(data: bytes) -> bytes:

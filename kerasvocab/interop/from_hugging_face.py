@@ -1,8 +1,6 @@
 """Hugging Face's tokenizer files: byte-level BPE and BERT's WordPiece."""
 
-import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from kerasvocab.errors import VocabError
@@ -38,55 +36,78 @@ def _unsupported(what: str) -> VocabError:
     return VocabError(f"This tokenizer uses {what:.200}, which kerasvocab does not implement.")
 
 
-def read_classic_files(path: Path) -> dict[str, Any]:
-    """vocab.txt, or vocab.json with merges.txt beside it, in the form of a tokenizer.json."""
+def is_bert_list(tokens: list[str]) -> bool:
+    """A plain list of words can have [UNK] too, but has neither pieces of words nor [CLS]."""
+    is_marked = "[CLS]" in tokens or any(len(t) > 2 and t.startswith(CONTINUATION) for t in tokens)
+    return is_marked and tokens[:2] != ["", "[UNK]"]
+
+
+def read_vocab_txt(path: str, lines: list[str]) -> dict[str, Any]:
+    """BERT's vocab.txt in the form of a tokenizer.json."""
     settings = _json_beside(path, "tokenizer_config.json")
-    if path.suffix.lower() == ".txt":
-        lines = re.split(r"\r\n?|\n", files.read_text(path).rstrip(" \t\r\n"))
-        ids = {line.rstrip(): id for id, line in enumerate(lines)}
-        unknown = next((token for token in ("[UNK]", UNK) if token in ids), None)
-        if unknown is None:
-            raise VocabError(f"{path} is not a BERT vocab.txt: it has no line [UNK].")
-        is_uncased = not any(
-            token != token.lower() for token in ids if token.isascii() and token.isalpha()
-        )
-        normalizer = {
-            **BERT_NORMALIZER,
-            "handle_chinese_chars": settings.get("tokenize_chinese_chars", True),
-            "strip_accents": settings.get("strip_accents"),
-            "lowercase": settings.get("do_lower_case", is_uncased),
-        }
-        model = {"type": "WordPiece", "vocab": ids, "unk_token": unknown}
-        spec = {"normalizer": normalizer, "pre_tokenizer": {"type": "BertPreTokenizer"}}
-    else:
-        ids = _json_beside(path, path.name)
-        lines = files.read_text(path.with_name("merges.txt")).replace("\r\n", "\n").split("\n")
-        merges = [line for line in lines if line and not line.startswith("#version")]
-        if any(token.endswith("</w>") for token in ids):
-            raise _unsupported("end_of_word_suffix </w>")
-        if "Ġ" not in ids:
-            raise _unsupported("a BPE that is not byte-level")
-        model = {"type": "BPE", "vocab": ids, "merges": merges}
-        spec = {
-            "pre_tokenizer": {
-                **BYTE_LEVEL,
-                "add_prefix_space": settings.get("add_prefix_space", False),
-            }
-        }
-    # RoBERTa has GPT-2's special token as an ordinary one.
-    names = [t for t in _KNOWN_SPECIALS if t in ids and (t != "<|endoftext|>" or "<s>" not in ids)]
-    added = [{"content": t, "id": ids[t], "special": True, "lstrip": t == "<mask>"} for t in names]
+    ids = {line.rstrip(): id for id, line in enumerate(lines)}
+    unknown = next((token for token in ("[UNK]", UNK) if token in ids), None)
+    if unknown is None:
+        raise VocabError(f"{path} is not a BERT vocab.txt: it has no line [UNK].")
+    is_uncased = all(token == token.lower() for token in ids if token.isascii() and token.isalpha())
+    normalizer = {
+        **BERT_NORMALIZER,
+        "handle_chinese_chars": settings.get("tokenize_chinese_chars", True),
+        "strip_accents": settings.get("strip_accents"),
+        "lowercase": settings.get("do_lower_case", is_uncased),
+    }
+    return {
+        "normalizer": normalizer,
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "model": {"type": "WordPiece", "vocab": ids, "unk_token": unknown},
+        "added_tokens": _known_specials(path, ids),
+    }
+
+
+def read_vocab_json(path: str, ids: dict[str, int]) -> dict[str, Any]:
+    """vocab.json, with merges.txt beside it, in the form of a tokenizer.json."""
+    settings = _json_beside(path, "tokenizer_config.json")
+    lines = files.read_text(files.beside(path, "merges.txt")).replace("\r\n", "\n").split("\n")
+    merges = [line for line in lines if line and not line.startswith("#version")]
+    if any(token.endswith("</w>") for token in ids):
+        raise _unsupported("end_of_word_suffix </w>")
+    if "Ġ" not in ids:
+        raise _unsupported("a BPE that is not byte-level")
+    return {
+        "pre_tokenizer": {
+            **BYTE_LEVEL,
+            "add_prefix_space": settings.get("add_prefix_space", False),
+        },
+        "model": {"type": "BPE", "vocab": ids, "merges": merges},
+        "added_tokens": _known_specials(path, ids),
+    }
+
+
+def _known_specials(path: str, ids: Mapping[str, int]) -> list[dict[str, object]]:
     if _json_beside(path, "added_tokens.json"):
         raise _unsupported("added_tokens.json without a tokenizer.json")
-    return {**spec, "model": model, "added_tokens": added}
+    # RoBERTa has GPT-2's special token as an ordinary one.
+    names = [t for t in _KNOWN_SPECIALS if t in ids and (t != "<|endoftext|>" or "<s>" not in ids)]
+    return [{"content": t, "id": ids[t], "special": True, "lstrip": t == "<mask>"} for t in names]
 
 
-def _json_beside(path: Path, name: str) -> dict[str, Any]:
-    other = path.with_name(name)
-    value = containers.parse_json(files.read_bytes(other), other) if other.exists() else {}
+def _json_beside(path: str, name: str) -> dict[str, Any]:
+    other = files.beside(path, name)
+    value = containers.parse_json(files.read_bytes(other), other) if files.exists(other) else {}
     if not isinstance(value, dict):
         raise VocabError(f"{other} must hold a JSON object.")
     return value
+
+
+def _model_kind(model: Mapping[str, Any]) -> str:
+    """Older files name no type, and the library tells it by the fields."""
+    if model.get("type"):
+        return model["type"]
+    if isinstance(model["vocab"], list):
+        return "Unigram"
+    if "max_input_chars_per_word" in model:
+        return "WordPiece"
+    return "BPE" if "merges" in model else "WordLevel"
 
 
 def to_vocab(spec: Mapping[str, Any], parse_special_tokens: bool) -> Vocab:
@@ -100,9 +121,7 @@ def to_vocab(spec: Mapping[str, Any], parse_special_tokens: bool) -> Vocab:
 
 def _lexicon(spec: Mapping[str, Any], parse_special_tokens: bool) -> Lexicon:
     model = spec["model"]
-    kind = model.get("type") or (
-        "BPE" if "merges" in model and "max_input_chars_per_word" not in model else "WordPiece"
-    )
+    kind = _model_kind(model)
     if kind not in ("BPE", "WordPiece"):
         raise _unsupported(f"the model {kind}")
     neutral: dict[str, Any] = {
@@ -145,24 +164,28 @@ def _lexicon(spec: Mapping[str, Any], parse_special_tokens: bool) -> Lexicon:
         roles["pad_id"] = len(tokens)
         reserved.add(len(tokens))
         tokens.append(PAD)
+    matched = [token for token in added if parse_special_tokens or not token.get("special")]
+    # The library looks for the tokens marked "normalized" second, between the others.
+    has_two_rounds = spec.get("normalizer") or len({bool(t.get("normalized")) for t in matched}) > 1
+
+    def is_cleaned(token: Mapping[str, Any]) -> bool:
+        return bool(token.get("normalized") and has_two_rounds)
+
     return Lexicon(
         rules=rules,
         tokens=tuple(tokens),
         reserved_ids=tuple(sorted(reserved)),
         merges=merges,
         max_word_chars=int(model.get("max_input_chars_per_word", 100)),
-        verbatim=tuple(
-            _verbatim(t, spec) for t in added if parse_special_tokens or not t.get("special")
-        ),
+        verbatim=tuple(_verbatim(t) for t in matched if not is_cleaned(t)),
+        cleaned_verbatim=tuple(_verbatim(t) for t in matched if is_cleaned(t)),
         **roles,
     )
 
 
-def _verbatim(token: Mapping[str, Any], spec: Mapping[str, Any]) -> Verbatim:
-    if token.get("single_word") or (token.get("normalized") and spec.get("normalizer")):
-        raise _unsupported(
-            f"an added token with single_word or normalized set ({token['content']!r})"
-        )
+def _verbatim(token: Mapping[str, Any]) -> Verbatim:
+    if token.get("single_word"):
+        raise _unsupported(f"an added token with single_word set ({token['content']!r})")
     return Verbatim(token["id"], bool(token.get("lstrip")), bool(token.get("rstrip")))
 
 

@@ -1,18 +1,16 @@
 """Keras's TextVectorization and StringLookup, as a Vocab with the same ids."""
 
-import io
 import re
 import string
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import keras
 
 from kerasvocab.errors import VocabError
-from kerasvocab.interop import containers, from_word_index
+from kerasvocab.interop import from_word_index, matching
 from kerasvocab.interop.pickles import inert
+from kerasvocab.keras_compat.internals import is_keras_2
 from kerasvocab.rules import TextRules
 from kerasvocab.vocab import Vocab
 
@@ -27,8 +25,7 @@ _SPLITS: dict[str | None, dict[str, str]] = {
 
 
 def is_layer(value: Any) -> bool:
-    is_keras_2 = type(value).__module__.startswith("tf_keras.")
-    return isinstance(value, LAYERS) or (is_keras_2 and type(value).__name__ in CLASS_NAMES)
+    return isinstance(value, LAYERS) or (is_keras_2(value) and type(value).__name__ in CLASS_NAMES)
 
 
 def is_config(config: Any) -> bool:
@@ -127,58 +124,13 @@ def _tokens(saved: Mapping[Any, Any]) -> list[Any]:
     ]
 
 
-def layers_in_archive(data: bytes, source: object) -> dict[str, dict[str, Any]]:
-    """The lookup layers of a `.keras` file by name, in their saved form. No layer is created."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            wanted = [
-                i
-                for i in archive.infolist()
-                if i.filename == "config.json" or i.filename.endswith("vocabulary.txt")
-            ]
-            if sum(info.file_size for info in wanted) > containers.MAX_DECOMPRESSED_BYTES:
-                raise VocabError(f"{source} decompresses to more than the limit of 512 MiB.")
-            members = {info.filename: archive.read(info) for info in wanted}
-        model = containers.parse_json(members["config.json"], source)
-        found = {}
-        for path, config in _lookup_configs(model, "assets"):
-            listed = members.get(f"{path}/vocabulary.txt") or members.get(
-                f"{path}/_lookup_layer/vocabulary.txt"
-            )
-            lines = listed.decode().replace("\r\n", "\n").split("\n") if listed else None
-            found[str(config.get("name"))] = {"config": config, "vocabulary": lines}
-        return found
-    except VocabError:
-        raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        OSError,
-        RuntimeError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-    ) as error:
-        raise VocabError(
-            f"{source} is incomplete, damaged or no .keras file: {error!r:.200}"
-        ) from None
+def from_word_list(words: list[str], *, is_told: bool) -> Vocab:
+    """`get_vocabulary()` of a layer with the default settings, unless the user says otherwise."""
+    if not is_told:
+        removed = string.punctuation + string.whitespace
+        matching.require_possible(words, removed, "TextVectorization's", _lower_ascii)
+    return to_vocab({"config": {"standardize": "lower_and_strip_punctuation"}, "vocabulary": words})
 
 
-def _lookup_configs(layer: Mapping[str, Any], path: str) -> Iterator[tuple[str, Any]]:
-    """Keras files a layer's assets under its class's name, numbered in the order of the layers."""
-    if layer["class_name"] in CLASS_NAMES:
-        yield path, layer["config"]
-        return
-    seen: dict[str, int] = {}
-    inner_layers = layer["config"].get("layers", []) if isinstance(layer["config"], dict) else []
-    for inner in inner_layers:
-        name = {"TextVectorization": "text_vectorization", "StringLookup": "string_lookup"}.get(
-            inner["class_name"]
-        )
-        name = name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", inner["class_name"]).lower()
-        seen[name] = seen.get(name, -1) + 1
-        yield from _lookup_configs(
-            inner, f"{path}/layers/{name}" + (f"_{seen[name]}" if seen[name] else "")
-        )
+def _lower_ascii(word: str) -> str:
+    return word.lower() if word.isascii() else re.sub("[A-Z]+", lambda m: m[0].lower(), word)

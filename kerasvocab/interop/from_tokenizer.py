@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from kerasvocab.errors import VocabError
-from kerasvocab.interop import containers, from_word_index
+from kerasvocab.interop import containers, from_word_index, matching
 from kerasvocab.rules import KERAS_FILTERS, TextRules
 from kerasvocab.vocab import Vocab
 
@@ -49,6 +49,19 @@ def fields_from_config(config: Mapping[Any, Any]) -> dict[str, Any]:
         )
         index[oov] = named[0] if named and named[0] != index[key] else index.pop(key)
     return fields
+
+
+def with_assumed_settings(fields: dict[str, Any]) -> dict[str, Any]:
+    """For an index with only some of its settings: the defaults of the rest must fit its words."""
+    index = fields["word_index"]
+    if "oov_token" not in fields and "unk_id" in (roles := from_word_index.special_ids(index)):
+        fields["oov_token"] = next(word for word, id in index.items() if id == roles["unk_id"])
+    words = {word: id for word, id in index.items() if word != fields.get("oov_token")}
+    if "filters" in fields or fields.get("char_level"):
+        return fields
+    is_cased = fields.get("lower") is False
+    rules = matching.assumed_rules({str(w).lower(): 0 for w in words} if is_cased else words)
+    return {"char_level": rules.kind == "char", "lower": rules.lowercase, **fields}
 
 
 def completed(fields: Mapping[Any, Any]) -> dict[str, Any]:

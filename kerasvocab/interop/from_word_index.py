@@ -1,10 +1,12 @@
 """A word-to-id dict, however it was edited, as a Vocab."""
 
+from collections import Counter
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
 from kerasvocab.errors import VocabError
+from kerasvocab.interop.matching import assumed_rules
 from kerasvocab.rules import TextRules
 from kerasvocab.spec.lexicon import MAX_TOKENS, PAD, UNK, Lexicon
 from kerasvocab.spec.vocab_file import Frequencies
@@ -106,22 +108,19 @@ def vocab_from(
     return Vocab(lexicon, Frequencies.of(kept, left_out.values()))
 
 
-def assumed_rules(ids: Mapping[Any, Any]) -> TextRules:
-    """The Tokenizer's defaults, or its `char_level` ones for single characters and a space."""
-    specials = special_ids(ids).values()
-    tokens = [token for token, id in ids.items() if isinstance(token, str) and id not in specials]
-    if " " not in ids or any(len(token) > 1 for token in tokens):
-        return TextRules.keras()
-    is_lowercased = all(token == token.lower() for token in tokens)
-    return TextRules(normalize=None, lowercase=is_lowercased, split="characters")
+def as_word(word: Any) -> Any:
+    return word.decode("utf-8", "surrogateescape") if isinstance(word, bytes) else word
 
 
 def from_bare_index(index: Mapping[Any, Any], rules: TextRules | None) -> Vocab:
     """A dict holds no rules. Without any, it is taken to be a Tokenizer's `word_index`."""
-    ids = {
-        word.decode("utf-8", "surrogateescape") if isinstance(word, bytes) else word: id
-        for word, id in index.items()
-    }
+    ids = {as_word(word): id for word, id in index.items()}
+    sharing = [words for words in Counter(ids.values()).values() if words > 1]
+    if len(sharing) > 1 and sum(sharing) > len(ids) / 2 and rules is None:
+        raise VocabError(
+            "Most words of this dict share their number with others, so it seems to hold counts. "
+            "If they are ids, say how text was split with `rules`."
+        )
     specials: dict[str, Any] = {field: int(id) for field, id in special_ids(ids).items()}
     pad_id = specials.pop("pad_id", None if 0 in ids.values() else 0)
     unk_id = specials.pop("unk_id", None)

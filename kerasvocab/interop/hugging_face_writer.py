@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-from pathlib import Path
 from typing import Any
 
 from kerasvocab.errors import VocabError
@@ -27,12 +26,35 @@ def write(lexicon: Lexicon, folder: files.StrPath) -> None:
     spec = _tokenizer_json(lexicon)
     contents = {"tokenizer.json": json.dumps(spec)}
     # These two files cannot hold rules, so they are left out where they would give other ids.
-    if rules.kind == "bpe" and not (spec["normalizer"] or rules.prefix_space or lexicon.verbatim):
+    if rules.kind == "bpe" and not (
+        spec["normalizer"] or rules.prefix_space or spec["added_tokens"]
+    ):
         contents["vocab.json"] = json.dumps(spec["model"]["vocab"])
         contents["merges.txt"] = "\n".join(["#version: 0.2", *spec["model"]["merges"], ""])
+    _require_replaceable(folder, "merges.txt" in contents)
     with contextlib.ExitStack() as stack:  # all are written before any takes its place
         for name, text in contents.items():
-            stack.enter_context(files.replacing(Path(folder, name))).write_bytes(text.encode())
+            stack.enter_context(files.replacing(files.join(folder, name))).write_bytes(
+                text.encode()
+            )
+
+
+def _require_replaceable(folder: files.StrPath, writes_merges: bool) -> None:
+    files.require_replaceable(files.join(folder, "tokenizer.json"), b'"truncation"')
+    ids, merges = files.join(folder, "vocab.json"), files.join(folder, "merges.txt")
+    if writes_merges:
+        files.require_replaceable(merges, b"#version")
+        if files.exists(ids) and not (
+            files.exists(merges) and b'"format"' not in files.read_bytes(ids)[:20]
+        ):
+            raise VocabError(
+                f"{ids} is another kind of file, and would be lost. Give another folder."
+            )
+    elif files.exists(merges):
+        raise VocabError(
+            f"{merges} is from another tokenizer, and some programs would read it in place of "
+            "tokenizer.json. Give another folder, or delete it and vocab.json."
+        )
 
 
 def _tokenizer_json(lexicon: Lexicon) -> dict[str, Any]:
@@ -59,8 +81,9 @@ def _tokenizer_json(lexicon: Lexicon) -> dict[str, Any]:
     # `tokenizers` looks for every added token in the text, so only verbatim ones are listed.
     added = [
         {"id": id, "content": lexicon.token(id), "lstrip": left, "rstrip": right}
-        | dict.fromkeys(("single_word", "normalized", "special"), False)
-        for id, left, right in lexicon.verbatim
+        | {"single_word": False, "normalized": is_cleaned, "special": False}
+        for is_cleaned, tokens in [(False, lexicon.verbatim), (True, lexicon.cleaned_verbatim)]
+        for id, left, right in tokens
     ]
     return {
         "version": "1.0",

@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+import tensorflow as tf
 
-from kerasvocab.counts import map_batches
 from kerasvocab.errors import VocabError, require_choice
 from kerasvocab.graph.distinct import indexed_words
-from kerasvocab.interop import from_tokenizer, importing
-from kerasvocab.interop.from_word_index import assumed_rules, special_ids
+from kerasvocab.inputs import texts as text_inputs
+from kerasvocab.inputs.texts import map_batches
+from kerasvocab.interop import finding, from_tokenizer
+from kerasvocab.interop.from_word_index import special_ids
+from kerasvocab.interop.matching import assumed_rules
 from kerasvocab.rules import KERAS_FILTERS
 from kerasvocab.unicode import token_bytes
 from kerasvocab.vocab import Vocab
@@ -83,7 +86,7 @@ class Tokenizer:
     @classmethod
     def load(cls, source: Any, *, key: str | int | None = None) -> "Tokenizer":
         """Open a saved Tokenizer or word index, or the text of `to_json()`. Runs no code."""
-        kind, content = importing.find(source, key)
+        kind, content = finding.find(source, key)
         if kind == "index":
             rules, unk_id = assumed_rules(content), special_ids(content).get("unk_id")
             content = {
@@ -118,6 +121,9 @@ class Tokenizer:
             texts = list(texts)
         if isinstance(texts, str | bytes) or hasattr(texts, "columns"):
             raise VocabError("Pass a list or a column of texts, not one string or a whole table.")
+        if isinstance(texts, tf.data.Dataset):
+            texts = itertools.chain.from_iterable(b.numpy() for b in text_inputs.batches(texts))
+        texts = texts.to_pylist() if hasattr(texts, "to_pylist") else texts
         rules = from_tokenizer.rules_of(self.filters, self.lower, self.split, self.char_level)
 
         def split_and_work(batch: Any) -> Result:

@@ -13,11 +13,25 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from keras.src.backend.tensorflow import rnn
 
-from kerasvocab.keras_compat import internals
-from kerasvocab.keras_compat.internals import CUDNN_LAYERS, layers_of, overriding
+from kerasvocab.keras_compat.internals import layers_of, overriding
 
-CUDNN_DEVICE = "GPU"
+CUDNN_LAYERS = (keras.layers.GRU, keras.layers.LSTM)
+
+
+@contextlib.contextmanager
+def assuming_gpu() -> Iterator[None]:
+    """Have GRU and LSTM trace their route for NVIDIA's cuDNN, whatever this machine holds.
+
+    Keras orders the gates by how this TensorFlow was built, which says nothing of the server.
+    """
+    build = {**tf.sysconfig.get_build_info(), "is_cuda_build": True, "is_rocm_build": False}
+    with (
+        overriding([rnn], "_is_gpu_available", lambda: True),
+        overriding([tf.sysconfig], "get_build_info", lambda: build),
+    ):
+        yield
 
 
 def without_cudnn(model: keras.Layer) -> contextlib.AbstractContextManager[None]:
@@ -64,7 +78,7 @@ def _loop_for_any_device(
         with (
             keras.StatelessScope(list(zip(variables, weights, strict=True))),
             overriding([layer], "use_cudnn", use_cudnn),
-            internals.assuming_gpu(),
+            assuming_gpu(),
         ):
             last, outputs, states = keras_loop(sequences, states, mask, training)
         if not layer.return_sequences:
@@ -89,8 +103,6 @@ def _loop_for_any_device(
         return tf.function(function, autograph=False, experimental_attributes=attributes)
 
     arguments = (sequences, list(initial_state), mask, list(map(tf.convert_to_tensor, variables)))
-    results = implementation(lambda *given: run(*given), "CPU" if CUDNN_DEVICE == "GPU" else "GPU")(
-        *arguments
-    )
-    implementation(run_on_gpu, CUDNN_DEVICE).get_concrete_function(*arguments).add_to_graph()
+    results = implementation(lambda *given: run(*given), "CPU")(*arguments)
+    implementation(run_on_gpu, "GPU").get_concrete_function(*arguments).add_to_graph()
     return results

@@ -1,51 +1,70 @@
-"""Everything that relies on parts of Keras with no public interface. Tests cover each use."""
+"""The parts of Keras that have no public interface. A renamed one fails here, and loudly."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import keras
-from keras.src.backend.common import global_state
+import tensorflow as tf
+from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
+from keras.src.legacy.preprocessing import text as legacy_text
+from keras.src.models.functional import Functional
+from keras.src.ops.node import Node
 
 from kerasvocab.errors import VocabError
 
 if keras.backend.backend() != "tensorflow":
     raise ImportError("kerasvocab needs Keras's TensorFlow backend. Set KERAS_BACKEND=tensorflow.")
 
-CUDNN_LAYERS = (keras.layers.GRU, keras.layers.LSTM)
+VocabError._keras_call_info_injected = True  # type: ignore[attr-defined]  # keeps messages short
+
+__all__ = ["Functional", "Node", "in_symbolic_scope", "legacy_text"]
+AnyTensor = tf.Tensor | tf.RaggedTensor | keras.KerasTensor
+Kind = TypeVar("Kind")
 
 
-def mask_of(tensor: Any) -> Any:
-    return getattr(tensor, "_keras_mask", None)
+class OurLayer:
+    """Marks our layers. Keras's classes change only for models that hold one."""
 
 
-def with_mask(tensor: Any, mask: Any) -> Any:
-    tensor._keras_mask = mask
+def mask_of(tensor: object) -> tf.Tensor | None:
+    return get_keras_mask(tensor)
+
+
+def with_mask(tensor: AnyTensor, mask: tf.Tensor | None) -> AnyTensor:
+    set_keras_mask(tensor, mask)
     return tensor
 
 
-def layers_of(layer: keras.Layer, kind: Any) -> list[Any]:
-    """The layers of a kind within `layer`, at any depth."""
-    return [inner for inner in layer._flatten_layers() if isinstance(inner, kind)]
+def layers_of(layer: object, kind: type[Kind] | tuple[type[Kind], ...]) -> list[Kind]:
+    """The layers of a kind within `layer`, at any depth. An operation such as `+` holds none."""
+    if not isinstance(layer, keras.Layer) and not is_keras_2(layer):
+        return []
+    return [inner for inner in layer._flatten_layers() if isinstance(inner, kind)]  # type: ignore[attr-defined]
 
 
-def running_model() -> keras.Layer | None:
-    """The outermost layer whose call is under way."""
-    context = global_state.get_global_attribute("current_call_ctx")
-    return context and context.entry_layer
+def is_keras_2(value: object) -> bool:
+    return any(cls.__module__.startswith("tf_keras.") for cls in type(value).__mro__)
 
 
-def consumers_of(layer: keras.Layer) -> list[Any]:
-    return [node.operation for node in layer._outbound_nodes]
+def holds_ours(model: keras.Layer) -> bool:
+    return bool(layers_of(model, OurLayer))
 
 
-def graph_of(operation: Any) -> Any:
-    """The Functional model that `operation` is or wraps, or None."""
-    graph = getattr(operation, "_functional", operation)
-    return graph if hasattr(graph, "_nodes_by_depth") else None
+def inner_lookup(vectorizer: keras.layers.TextVectorization) -> keras.layers.StringLookup:
+    return vectorizer._lookup_layer
 
 
-def nodes_of(graph: Any) -> list[Any]:
+def graph_of(operation: object) -> Functional | None:
+    """The Functional model that `operation` is or wraps."""
+    if isinstance(operation, keras.Sequential):
+        return operation._functional
+    return operation if isinstance(operation, Functional) else None
+
+
+def nodes_of(graph: Functional) -> list[Node]:
     """A Functional model's calls, in an order in which they can run."""
     by_depth = graph._nodes_by_depth
     return [
@@ -56,23 +75,32 @@ def nodes_of(graph: Any) -> list[Any]:
     ]
 
 
-def takes_training(operation: Any) -> bool:
-    return getattr(operation, "_call_has_training_arg", False)
+def takes_training(operation: object) -> bool:
+    return isinstance(operation, keras.Layer) and operation._call_has_training_arg
 
 
-def refuse_legacy_h5() -> None:
-    if global_state.get_global_attribute("use_legacy_config", False):
-        raise VocabError(
-            "Weights in a legacy .h5 file would load into a model with any other vocabulary. "
-            "Save as .keras or .weights.h5."
-        )
+def is_distributed(model: keras.Model) -> bool:
+    return model._distribute_strategy is not None
+
+
+def around(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+    """Replace a method or function with `wrapper(original, *arguments)`, for good."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapped(*args: object, **kwargs: object) -> object:
+        return wrapper(original, *args, **kwargs)
+
+    setattr(owner, name, wrapped)
 
 
 @contextlib.contextmanager
-def overriding(objects: list[Any], name: str, value: Any) -> Iterator[None]:
+def overriding(objects: Sequence[object], name: str, value: object) -> Iterator[None]:
     """Set an attribute for a while, without Keras tracking the value."""
     unset = object()
     before = [vars(item).get(name, unset) for item in objects]
+    for item in objects:
+        getattr(item, name)  # fails if Keras has renamed it
     try:
         for item in objects:
             vars(item)[name] = value
@@ -85,21 +113,41 @@ def overriding(objects: list[Any], name: str, value: Any) -> Iterator[None]:
                 vars(item)[name] = old
 
 
+def in_full_precision(model: keras.Layer) -> contextlib.AbstractContextManager[None]:
+    mixed = [
+        layer
+        for layer in layers_of(model, keras.Layer)
+        if layer.dtype_policy.name in ("mixed_float16", "mixed_bfloat16")
+    ]
+    return overriding(mixed, "_dtype_policy", keras.DTypePolicy("float32"))
+
+
 @contextlib.contextmanager
-def dropout_rows(cell: keras.Layer, count: Any) -> Iterator[None]:
+def dropout_rows(cell: keras.Layer, count: tf.Tensor) -> Iterator[None]:
     """Cut the dropout masks that a cell has drawn for the whole batch down to its first rows."""
     with contextlib.ExitStack() as stack:
         for inner in layers_of(cell, keras.Layer):
             for name in ("_dropout_mask", "_recurrent_dropout_mask"):
-                masks = vars(inner).get(name)
+                masks = vars(inner).get(name)  # Keras sets these only once it has drawn them
                 if masks is not None:
                     rows = [m[:count] for m in masks] if isinstance(masks, list) else masks[:count]
                     stack.enter_context(overriding([inner], name, rows))
         yield
 
 
-def assuming_gpu() -> contextlib.AbstractContextManager[None]:
-    """Have GRU and LSTM trace their cuDNN route, whatever this machine holds."""
-    from keras.src.backend.tensorflow import rnn
+class TwoStageModel(Functional):
+    """The two private hooks that keep a Functional model from taking a half-processed batch."""
 
-    return overriding([rnn], "_is_gpu_available", lambda: True)
+    def _is_half_processed(self, inputs: object) -> bool:
+        raise NotImplementedError
+
+    def _assert_input_compatibility(self, inputs: object) -> None:
+        if not self._is_half_processed(inputs):
+            super()._assert_input_compatibility(inputs)
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: object = None) -> None:
+        # Under a strategy, Keras averages the replicas' first batches, which masks do not allow.
+        if iterator is not None and is_distributed(self):
+            _, _, batches = next(iter(iterator))
+            data_batch = self.distribute_strategy.experimental_local_results(next(batches))[0]
+        super()._maybe_symbolic_build(data_batch=data_batch)

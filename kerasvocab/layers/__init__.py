@@ -1,8 +1,7 @@
-"""Keras layers, one a file."""
+"""Keras layers, one a file, and what they need of the models that hold them."""
 
-from kerasvocab.keras_compat import mask_mends
-from kerasvocab.layers.embedding import VocabEmbedding
-from kerasvocab.layers.packed_rnn import PackedRNN
-from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.keras_compat import mask_mends, metric_mends, saving_mends
+from kerasvocab.layers import whole_model
 
-mask_mends.install((MaskedPad, PackedRNN, VocabEmbedding))
+for _module in (mask_mends, metric_mends, saving_mends, whole_model):
+    _module.install()

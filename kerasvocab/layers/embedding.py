@@ -1,17 +1,18 @@
 """An embedding that knows its vocabulary."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 from keras import ops
 
 from kerasvocab.errors import VocabError
 from kerasvocab.keras_compat import internals
-from kerasvocab.layers import origin
+from kerasvocab.keras_compat.internals import AnyTensor
+from kerasvocab.keras_compat.saving_mends import Fingerprinted
+from kerasvocab.layers.origin import Origin, origin_of
 from kerasvocab.layers.pretrained import pretrained_rows
 from kerasvocab.spec import sealed_json
 from kerasvocab.util import files
@@ -27,6 +28,8 @@ class _Summary:
     fingerprint: str
     pad_id: int
     empty_id: int
+    start_id: int | None = None
+    end_id: int | None = None
 
 
 def _tokens_digest(vocab: Vocab, size: int) -> str:
@@ -34,7 +37,7 @@ def _tokens_digest(vocab: Vocab, size: int) -> str:
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class VocabEmbedding(keras.layers.Embedding):
+class VocabEmbedding(Fingerprinted, keras.layers.Embedding):
     """A `keras.layers.Embedding` with a row for each id, which passes the incoming mask on.
 
     Args:
@@ -64,7 +67,7 @@ class VocabEmbedding(keras.layers.Embedding):
             summary = vocab
         else:
             size = len(require_vocab(vocab))
-            summary = _Summary(size, _tokens_digest(vocab, size), *origin.Origin.of(vocab)[:3])
+            summary = _Summary(size, _tokens_digest(vocab, size), **vars(Origin.of(vocab)))
         if vectors is not None:
             ids, rows = pretrained_rows(vocab, vectors)
             if output_dim not in (None, rows.shape[1]):
@@ -98,31 +101,43 @@ class VocabEmbedding(keras.layers.Embedding):
         grown._set_rows(slice(size), ops.convert_to_numpy(self.embeddings))
         return grown
 
-    def __call__(self, inputs: Any, **kwargs: Any) -> Any:
-        source = origin.origin_of(inputs)
-        if source and source.fingerprint != self._summary.fingerprint:
+    @property
+    def origin(self) -> Origin:
+        """What a pad before this layer needs to know of its ids."""
+        return Origin(*dataclasses.astuple(self._summary)[2:])
+
+    def require_origin(self, origin: Origin | None) -> None:
+        """Refuse ids that are known to come from another vocabulary."""
+        if origin and origin.fingerprint not in (None, self._summary.fingerprint):
             raise VocabError(
                 f"Layer {self.name!r} was made for another vocabulary than these ids come from. "
                 "Give VocabLookup and VocabEmbedding the same one."
             )
+
+    def __call__(self, inputs: Any, **kwargs: Any) -> Any:
+        self.require_origin(origin_of(inputs))
         return super().__call__(inputs, **kwargs)
 
     def call(self, inputs: Any, mask: Any = None) -> Any:
-        if isinstance(inputs, tf.RaggedTensor):
-            return inputs.with_flat_values(super().call(inputs.flat_values))
-        inputs = ops.cast(inputs, "int32")
-        mask = self.compute_mask(inputs, mask)
-        pad_id, empty_id = self._summary.pad_id, self._summary.empty_id
-        inputs = tf.where(mask, inputs, pad_id)  # a pad value need not be an id
-        if len(inputs.shape) == 2:
-            # Ids from tf.data have lost their origin, so MaskedPad could not fill empty rows.
-            is_empty = ~tf.reduce_any(mask, axis=1, keepdims=True)
-            filled = is_empty & tf.equal(tf.range(tf.shape(inputs)[1]), 0)
-            inputs, mask = tf.where(filled, empty_id, inputs), mask | filled
-        return internals.with_mask(super().call(inputs), mask)
+        return self._embed(super().call, inputs, mask)
 
     def quantized_call(self, inputs: Any, mask: Any = None) -> Any:
-        return super().quantized_call(inputs)
+        return self._embed(super().quantized_call, inputs, mask)
+
+    def _embed(
+        self, rows_of: Callable[[tf.Tensor], tf.Tensor], inputs: AnyTensor, mask: tf.Tensor | None
+    ) -> AnyTensor:
+        if isinstance(inputs, tf.RaggedTensor):
+            return inputs.with_flat_values(rows_of(inputs.flat_values))
+        inputs = ops.cast(inputs, "int32")
+        if mask is None:  # as for ids from tf.data
+            mask = self.compute_mask(inputs)
+            if len(inputs.shape) == 2:  # MaskedPad may have filled an empty row with the pad id
+                is_empty = ~tf.reduce_any(mask, axis=1, keepdims=True)
+                filled = is_empty & tf.equal(tf.range(tf.shape(inputs)[1]), 0)
+                inputs, mask = tf.where(filled, self._summary.empty_id, inputs), mask | filled
+        inputs = tf.where(mask, inputs, self._summary.pad_id)  # a pad value need not be an id
+        return internals.with_mask(rows_of(inputs), mask)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         if isinstance(inputs, tf.RaggedTensor) or getattr(inputs, "ragged", False):
@@ -132,17 +147,11 @@ class VocabEmbedding(keras.layers.Embedding):
     def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
         return super().compute_output_spec(inputs)
 
-    def save_own_variables(self, store: Any) -> None:
-        super().save_own_variables(store)
-        origin.save_fingerprint(store, self._summary.fingerprint)
-
-    def load_own_variables(self, store: Any) -> None:
-        origin.check_fingerprint(store, self._summary.fingerprint, self.name)
-        names = [name for name in list(store.keys()) if name != origin.STORED_FINGERPRINT]
-        super().load_own_variables({name: np.asarray(store[name]) for name in names})
+    def stored_fingerprint(self) -> str:
+        """What weights files and checkpoints record of the vocabulary."""
+        return self._summary.fingerprint
 
     def get_config(self) -> dict[str, Any]:
-        internals.refuse_legacy_h5()
         config = {**super().get_config(), "vocab": dataclasses.asdict(self._summary)}
         del config["input_dim"], config["mask_zero"]
         return config

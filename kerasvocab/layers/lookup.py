@@ -9,16 +9,21 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
 from kerasvocab.graph.decoder import Decoder
-from kerasvocab.inputs import texts
-from kerasvocab.keras_compat import internals
-from kerasvocab.layers.origin import Origin, check_fingerprint, save_fingerprint, with_origin
+from kerasvocab.inputs import sequences, texts
+from kerasvocab.keras_compat.saving_mends import Fingerprinted
+from kerasvocab.layers.origin import (
+    LOOKUPS_IN_DATASETS,
+    Origin,
+    is_in_dataset_function,
+    with_origin,
+)
 from kerasvocab.rules import TextRules, rules_for
 from kerasvocab.spec import sealed_json
 from kerasvocab.vocab import Vocab, build_vocab, require_vocab
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class VocabLookup(keras.Layer):
+class VocabLookup(Fingerprinted, keras.Layer):
     """Turns strings of shape (N,) or (N, 1) into ragged int32 ids, one row a text.
 
     Args:
@@ -103,7 +108,9 @@ class VocabLookup(keras.Layer):
     def __call__(self, inputs: Any, **kwargs: Any) -> Any:
         if not (tf.is_tensor(inputs) or keras.backend.is_keras_tensor(inputs)):
             inputs = (
-                tf.ragged.constant(inputs, tf.int64) if self.invert else texts.as_tensor(inputs)
+                tf.ragged.constant(sequences.as_list(inputs), tf.int64)
+                if self.invert
+                else texts.as_tensor(inputs)
             )
         return super().__call__(inputs, **kwargs)
 
@@ -112,6 +119,8 @@ class VocabLookup(keras.Layer):
         self._is_traced |= not tf.executing_eagerly()
         if self.invert:
             return self._tables(inputs if mask is None else tf.ragged.boolean_mask(inputs, mask))
+        if is_in_dataset_function():
+            LOOKUPS_IN_DATASETS.add(self)
         with tf.device(arrays.HOST):
             ids = self._tables(texts.as_column(inputs))
             if self.start or self.end:
@@ -119,12 +128,12 @@ class VocabLookup(keras.Layer):
                 before = [tf.fill(column, vocab.start_id)] if self.start else []
                 after = [tf.fill(column, vocab.end_id)] if self.end else []
                 ids = tf.concat([*before, ids, *after], axis=1)
-        return with_origin(ids.values if inputs.shape.rank == 0 else ids, self._origin())
+        return with_origin(ids.values if inputs.shape.rank == 0 else ids, self.origin)
 
-    def _origin(self) -> Origin | None:
-        if self._vocab is None:
-            return None
-        return Origin.of(self._vocab)._replace(has_start=self.start, has_end=self.end)
+    @property
+    def origin(self) -> Origin | None:
+        """What the layers that follow need to know of these ids."""
+        return self._vocab and Origin.of(self._vocab, start=self.start, end=self.end)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
         return None
@@ -137,18 +146,13 @@ class VocabLookup(keras.Layer):
         if self.invert:
             return keras.KerasTensor(shape, "string")
         texts.check_column(tf.as_dtype(inputs.dtype), tf.TensorShape(inputs.shape))
-        return with_origin(keras.KerasTensor(shape, "int32", ragged=True), self._origin())
+        return with_origin(keras.KerasTensor(shape, "int32", ragged=True), self.origin)
 
-    def save_own_variables(self, store: Any) -> None:
-        if self._vocab is not None:
-            save_fingerprint(store, self._vocab._fingerprint)
-
-    def load_own_variables(self, store: Any) -> None:
-        if self._vocab is not None or list(store.keys()):
-            check_fingerprint(store, self.vocab._fingerprint, self.name)
+    def stored_fingerprint(self) -> str | None:
+        """What weights files and checkpoints record of the vocabulary."""
+        return self._vocab and self._vocab._fingerprint
 
     def get_config(self) -> dict[str, Any]:
-        internals.refuse_legacy_h5()
         return {
             **super().get_config(),
             "start": self.start,

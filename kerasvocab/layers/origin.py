@@ -1,49 +1,51 @@
-"""What ids tell the next layer about their vocabulary, and the check that weights match it."""
+"""What the layers after a lookup need to know of its vocabulary."""
 
-from typing import Any, NamedTuple
+import dataclasses
+import weakref
 
-import numpy as np
+import tensorflow as tf
 
-from kerasvocab.errors import VocabError
+from kerasvocab.keras_compat.internals import AnyTensor
 from kerasvocab.vocab import Vocab
 
-STORED_FINGERPRINT = "vocab_sha256"
 
-
-class Origin(NamedTuple):
-    """Travels on a tensor of ids, as a Keras mask does."""
-
-    fingerprint: str
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    fingerprint: str | None
     pad_id: int
     empty_id: int  # stands for an empty text
-    has_start: bool = False
-    has_end: bool = False
+    start_id: int | None = None  # a row that begins with it keeps it when it is cut
+    end_id: int | None = None
 
     @classmethod
-    def of(cls, vocab: Vocab) -> "Origin":
+    def of(cls, vocab: Vocab, *, start: bool = True, end: bool = True) -> "Origin":
         return cls(
-            vocab._fingerprint, vocab.pad_id, vocab.pad_id if vocab.unk_id is None else vocab.unk_id
+            vocab._fingerprint,
+            vocab.pad_id,
+            vocab.pad_id if vocab.unk_id is None else vocab.unk_id,
+            vocab.start_id if start else None,
+            vocab.end_id if end else None,
         )
 
 
-def origin_of(ids: Any) -> Origin | None:
+def origin_of(ids: object) -> Origin | None:
+    """Ids straight from a lookup or a pad say where they come from. Any other step loses that."""
     return getattr(ids, "_kerasvocab_origin", None)
 
 
-def with_origin(ids: Any, origin: Origin | None) -> Any:
+def with_origin(ids: AnyTensor, origin: Origin | None) -> AnyTensor:
     ids._kerasvocab_origin = origin
     return ids
 
 
-def save_fingerprint(store: Any, fingerprint: str) -> None:
-    store[STORED_FINGERPRINT] = np.frombuffer(bytes.fromhex(fingerprint), np.uint8)
+# Where there is none, integers in a dataset cannot be ids that have lost their origin.
+LOOKUPS_IN_DATASETS: weakref.WeakSet[object] = weakref.WeakSet()
 
 
-def check_fingerprint(store: Any, fingerprint: str, layer_name: str) -> None:
-    is_stored = STORED_FINGERPRINT in list(store.keys())
-    if not is_stored or np.asarray(store[STORED_FINGERPRINT]).tobytes().hex() != fingerprint:
-        raise VocabError(
-            f"These weights were saved with {'another' if is_stored else 'no'} vocabulary, "
-            f"so they do not fit the ids of layer {layer_name!r}. Build the model with the "
-            "vocabulary that they were trained with, or load the whole .keras model."
-        )
+def is_in_dataset_function() -> bool:
+    graph = tf.compat.v1.get_default_graph() if tf.inside_function() else None
+    while hasattr(graph, "outer_graph"):
+        if graph.name.startswith("Dataset_"):  # type: ignore[union-attr]
+            return True
+        graph = graph.outer_graph  # type: ignore[union-attr]
+    return False

@@ -14,7 +14,7 @@ from kerasvocab.layers.pad import MaskedPad
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class PackedRNN(keras.layers.RNN):
+class PackedRNN(internals.OurLayer, keras.layers.RNN):
     """`keras.layers.RNN`, with the batch shrinking as its rows end.
 
     It takes the same arguments, has the same weights and gives the same results. The input is a

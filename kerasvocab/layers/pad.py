@@ -1,5 +1,6 @@
 """Rows of any length to one dense tensor with a mask."""
 
+import dataclasses
 from typing import Any
 
 import keras
@@ -11,8 +12,16 @@ from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.inputs import sequences
 from kerasvocab.keras_compat import internals, mask_mends
+from kerasvocab.keras_compat.internals import AnyTensor
 from kerasvocab.layers.mask_of import MaskOf
-from kerasvocab.layers.origin import Origin, origin_of, with_origin
+from kerasvocab.layers.origin import (
+    LOOKUPS_IN_DATASETS,
+    Origin,
+    is_in_dataset_function,
+    origin_of,
+    with_origin,
+)
+from kerasvocab.vocab import Vocab, require_vocab
 
 # 16, 24, 32, 48...: few shapes for XLA to compile, at a third more steps at worst.
 _COARSE_WIDTHS = np.array([base << power for power in range(3, 29) for base in (2, 3)], np.int32)
@@ -28,13 +37,20 @@ def _copy_rows(rows: Rows, width: Any, pad_id: int, empty_id: int | None) -> tf.
     return dense + pad_id if pad_id else dense
 
 
+def _gather(values: tf.Tensor, extras: list[float | str], sources: tf.Tensor) -> tf.Tensor:
+    """From `values`, with a step that is filled with each of `extras` appended."""
+    column = tf.reshape(tf.constant(extras, values.dtype), [-1] + [1] * (values.shape.rank - 1))
+    steps = tf.broadcast_to(column, tf.concat([[len(extras)], tf.shape(values)[1:]], 0))
+    return tf.gather(tf.concat([values, steps], 0), sources)
+
+
 @keras.saving.register_keras_serializable("kerasvocab")
-class MaskedPad(keras.Layer):
+class MaskedPad(internals.OurLayer, keras.Layer):
     """Pads and truncates rows of ids or of feature vectors, and attaches a Keras mask.
 
-    It takes a ragged tensor, a list of sequences, or a dense batch with or without a mask. Ids
-    straight from `VocabLookup` are padded with their vocabulary's pad id, and keep their start and
-    end tokens when they are cut.
+    It takes a ragged tensor, a list of sequences, or a dense batch with or without a mask. Ids are
+    padded with their vocabulary's pad id, and keep their start and end tokens when they are cut.
+    The layer learns those ids from the `VocabLookup` that feeds it, and remembers them.
 
     Args:
         max_len: Longer rows are cut to this length.
@@ -45,6 +61,8 @@ class MaskedPad(keras.Layer):
         fill_empty: Give an empty text one unknown token. A row with no step at all makes average
             pooling return NaN, and cuDNN rejects it.
         time_major: Return (steps, N, ...) in place of (N, steps, ...).
+        vocab: Where the ids come from, for a layer that never meets their lookup, as in
+            `dataset.map(lookup).map(pad)`.
 
     Example:
         >>> MaskedPad(3)([[5, 6, 7, 8], [9]]).numpy().tolist()
@@ -61,9 +79,11 @@ class MaskedPad(keras.Layer):
         pad_value: float | None = None,
         fill_empty: bool = True,
         time_major: bool = False,
+        vocab: Vocab | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{**kwargs, "autocast": False})
+        # A Sequential casts its input to its first layer's dtype, and float16 would round ids.
+        super().__init__(**{"dtype": keras.config.floatx(), **kwargs, "autocast": False})
         self.max_len = None if max_len is None else require_count("max_len", max_len)
         self.pad_to = pad_to or ("longest" if max_len is None else "max_len")
         require_choice("padding", padding, ("post", "pre"))
@@ -73,6 +93,8 @@ class MaskedPad(keras.Layer):
             raise VocabError('pad_to="max_len" needs a max_len.')
         self.padding, self.truncating, self.pad_value = padding, truncating, pad_value
         self.fill_empty, self.time_major = fill_empty, time_major
+        self._given = None if vocab is None else Origin.of(require_vocab(vocab))
+        self._learned: frozenset[Origin] = frozenset()
         self.supports_jit = False
         self.built = True
 
@@ -81,14 +103,49 @@ class MaskedPad(keras.Layer):
             inputs = sequences.as_ragged(inputs)
         outputs = super().__call__(inputs, **kwargs)
         if keras.backend.is_keras_tensor(outputs):
-            internals.with_mask(outputs, MaskOf()(outputs))
+            mask_mends.mark_as_ours(internals.with_mask(outputs, MaskOf()(outputs)))
         return outputs
 
+    @property
+    def knows_vocabulary(self) -> bool:
+        """Whether the layer has been given one, or has met a lookup."""
+        return bool(self._given or self._learned)
+
+    def learn(self, origin: Origin) -> None:
+        """Remember a lookup's special ids, for ids that arrive by another way."""
+        if self._given and origin.fingerprint not in (None, self._given.fingerprint):
+            raise VocabError(
+                f"Layer {self.name!r} was made for another vocabulary than these ids come from."
+            )
+        markers = (origin.start_id is not None) + (origin.end_id is not None)
+        if self.max_len and self.max_len < markers:
+            raise VocabError("max_len must leave room for the start and end tokens.")
+        self._learned |= {dataclasses.replace(origin, fingerprint=None)}
+
+    def _origin_for(self, inputs: AnyTensor, values: tf.Tensor) -> Origin | None:
+        if origin := origin_of(inputs):
+            self.learn(origin)
+            return origin
+        is_cast = values.dtype.is_floating and mask_mends.is_in_our_model()
+        if values.shape.rank != 1 or not (values.dtype.is_integer or is_cast):
+            return None
+        if self._given:
+            return self._given
+        if len(self._learned) == 1:
+            return next(iter(self._learned))
+        may_be_lost = LOOKUPS_IN_DATASETS and self.pad_value is None and is_in_dataset_function()
+        if self._learned or (may_be_lost and not is_cast):
+            raise VocabError(
+                f"Layer {self.name!r} cannot tell which vocabulary these ids come from, and so "
+                "what to pad with. Give each vocabulary a MaskedPad(..., vocab=vocab) of its own. "
+                "For numbers that are no ids, use a new MaskedPad(..., pad_value=0)."
+            )
+        return None
+
     def call(self, inputs: Any, mask: Any = None, coarse_width: bool = False) -> Any:
-        origin = origin_of(inputs)
-        self.protect(internals.running_model() or self, origin)
         is_one_row = inputs.shape.rank == 1
         rows = sequences.as_rows(inputs[None] if is_one_row else inputs, mask)
+        origin = self._origin_for(inputs, rows.values)
         if origin is None:
             dense, mask = self.pad(rows, None, coarse_width)
         else:
@@ -100,81 +157,71 @@ class MaskedPad(keras.Layer):
             dense, mask = sequences.swap_time_and_batch(dense), tf.transpose(mask)
         return with_origin(internals.with_mask(dense, mask), origin)
 
-    def protect(self, model: keras.Layer, origin: Origin | None) -> None:
-        """Deal with the layers that would otherwise misread this layer's padding."""
-        if origin and self.max_len and self.max_len < origin.has_start + origin.has_end:
-            raise VocabError("max_len must leave room for the start and end tokens.")
-        for layer in internals.consumers_of(self) if origin and origin.pad_id else ():
-            if type(layer) is keras.layers.Embedding and layer.mask_zero:
-                raise VocabError(
-                    f"Layer {layer.name!r} masks id 0, which is a real token in this vocabulary. "
-                    "Use VocabEmbedding in place of Embedding(mask_zero=True)."
-                )
-        both_ways = internals.layers_of(model, keras.layers.Bidirectional)
-        paired = [
-            inner for pair in both_ways for inner in (pair.forward_layer, pair.backward_layer)
-        ]
-        is_reversed = any(  # which moves the padding to the front
-            mask_mends.reverses_steps(layer) and layer not in paired
-            for layer in internals.layers_of(model, keras.layers.RNN)
-        )
-        if self.padding == "pre" or is_reversed:
-            for layer in internals.layers_of(model, internals.CUDNN_LAYERS):
-                if layer.use_cudnn is True:
-                    raise VocabError(
-                        f"Layer {layer.name!r} has use_cudnn=True, but cuDNN rejects padding "
-                        'before the text. Leave use_cudnn out, or use MaskedPad(padding="post") '
-                        "and no backward layer that returns sequences."
-                    )
-                layer.use_cudnn = False
-
     def pad(
         self, rows: Rows, origin: Origin | None, coarse_width: bool
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The dense rows and their mask."""
+        steps, mask, width = self._grid(rows, origin, coarse_width)
+        values = rows.values
+        pad_value = self._pad_value(values.dtype, origin)
+        is_plain = self.padding == self.truncating == "post" and values.dtype == tf.int32
+        if origin and is_plain and origin.end_id is None:
+            dense = _copy_rows(rows, width, pad_value, origin.empty_id if self.fill_empty else None)
+        else:
+            extras = [pad_value, origin.empty_id if origin else pad_value]
+            dense = _gather(values, extras, self._sources(rows, origin, steps, mask))
+        shape = [None, self._static_width]
+        return tf.ensure_shape(dense, [*shape, *values.shape[1:]]), tf.ensure_shape(mask, shape)
+
+    def pad_like(self, labels: tf.Tensor, ids: tf.RaggedTensor, coarse_width: bool) -> tf.Tensor:
+        """A flat tensor with one label for each id, cut and padded as the ids are, with zeros."""
+        rows = sequences.as_rows(ids, internals.mask_of(ids))
+        origin = self._origin_for(ids, rows.values)
+        steps, mask, _ = self._grid(rows, origin, coarse_width)
+        dense = _gather(labels, [0, 0], self._sources(rows, origin, steps, mask))
+        return tf.ensure_shape(dense, [None, self._static_width, *labels.shape[1:]])
+
+    def _kept(self, rows: Rows) -> tf.Tensor:
         lengths = arrays.lengths_of(rows.splits)
-        kept = lengths if self.max_len is None else tf.minimum(lengths, self.max_len)
-        fills = origin is not None and self.fill_empty
-        visible = tf.maximum(kept, 1) if fills else kept
+        return lengths if self.max_len is None else tf.minimum(lengths, self.max_len)
+
+    def _grid(
+        self, rows: Rows, origin: Origin | None, coarse_width: bool
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Each output step's place among its row's kept steps, the mask, and the width."""
+        kept = self._kept(rows)
+        visible = tf.maximum(kept, 1) if origin and self.fill_empty else kept
         width = self._width(kept, coarse_width)
         steps = tf.range(width)[None]
-        if self.padding == "pre":
-            steps -= (width - visible)[:, None]
-            mask = steps >= 0
-        else:
-            mask = steps < visible[:, None]
+        if self.padding == "post":
+            return steps, steps < visible[:, None], width
+        steps -= (width - visible)[:, None]
+        return steps, steps >= 0, width
 
-        pad_value = self._pad_value(rows.values.dtype, origin)
-        if origin and self.padding == self.truncating == "post" and not origin.has_end:
-            dense = _copy_rows(rows, width, int(pad_value), origin.empty_id if fills else None)
-        else:
-            sources = rows.splits[:-1, None] + self._source_steps(steps, lengths, kept, origin)
-            size = tf.shape(rows.values)[0]
-            sources = tf.where(mask, tf.where((kept > 0)[:, None], sources, size + 1), size)
-            extras = tf.constant(
-                [pad_value, origin.empty_id if origin else pad_value], rows.values.dtype
-            )
-            extras = tf.reshape(extras, [2] + [1] * (rows.values.shape.rank - 1))
-            extras = tf.broadcast_to(extras, tf.concat([[2], tf.shape(rows.values)[1:]], 0))
-            dense = tf.gather(tf.concat([rows.values, extras], 0), sources)
-        shape = [None, self._static_width]
-        return tf.ensure_shape(dense, shape + list(rows.values.shape[1:])), tf.ensure_shape(
-            mask, shape
-        )
-
-    def pad_like(
-        self, labels: tf.RaggedTensor, ids: tf.RaggedTensor, coarse_width: bool
+    def _sources(
+        self, rows: Rows, origin: Origin | None, steps: tf.Tensor, mask: tf.Tensor
     ) -> tf.Tensor:
-        """One label for each id, cut and padded as the ids are, but with zeros."""
-        values, splits = sequences.as_rows(labels)
-        origin = origin_of(ids)
-        origin = origin and origin._replace(pad_id=0, empty_id=0)
-        layout = self.from_config({**self.get_config(), "pad_value": 0})
-        places, _ = layout.pad(
-            Rows(tf.range(tf.shape(values)[0]) + 1, splits), origin, coarse_width
+        """Which value each output step shows. The two past the end are padding and the filler."""
+        starts, ends, kept = (
+            rows.splits[:-1, None],
+            rows.splits[1:, None],
+            self._kept(rows)[:, None],
         )
-        zero = tf.zeros(tf.concat([[1], tf.shape(values)[1:]], 0), values.dtype)
-        return tf.gather(tf.concat([zero, values], 0), places)
+
+        def holds(places: tf.Tensor, id: int) -> tf.Tensor:
+            return tf.gather(tf.pad(rows.values, [[1, 1]]), places + 1) == id
+
+        if self.truncating == "pre":
+            sources = ends - kept + steps
+            if origin and origin.start_id is not None:
+                sources = tf.where((steps == 0) & holds(starts, origin.start_id), starts, sources)
+        else:
+            sources = starts + steps
+            if origin and origin.end_id is not None:
+                is_end = (steps == kept - 1) & holds(ends - 1, origin.end_id)
+                sources = tf.where(is_end, ends - 1, sources)
+        size = tf.shape(rows.values)[0]
+        return tf.where(mask, tf.where(kept > 0, sources, size + 1), size)
 
     def _pad_value(self, dtype: tf.DType, origin: Origin | None) -> Any:
         if self.pad_value is None:
@@ -197,21 +244,6 @@ class MaskedPad(keras.Layer):
             width = arrays.take(_COARSE_WIDTHS, arrays.search(_COARSE_WIDTHS, width)[0])
         return tf.minimum(width, self.max_len) if self.max_len else width
 
-    def _source_steps(
-        self, steps: tf.Tensor, lengths: tf.Tensor, kept: tf.Tensor, origin: Origin | None
-    ) -> tf.Tensor:
-        """Which step of its row each output step shows."""
-        dropped = (lengths - kept)[:, None]
-        if self.truncating == "pre":
-            return (
-                tf.where(tf.equal(steps, 0), 0, steps + dropped)
-                if origin and origin.has_start
-                else steps + dropped
-            )
-        if origin and origin.has_end:
-            return tf.where(tf.equal(steps, kept[:, None] - 1), steps + dropped, steps)
-        return steps
-
     def compute_output_shape(self, input_shape: Any) -> Any:
         leading = (input_shape[0], self._static_width)
         return (*(leading[::-1] if self.time_major else leading), *input_shape[2:])
@@ -221,8 +253,10 @@ class MaskedPad(keras.Layer):
     ) -> keras.KerasTensor:
         if inputs.dtype == "string" and len(inputs.shape) < 2:
             raise VocabError("MaskedPad takes ids, not raw texts. Put VocabLookup before it.")
+        if origin := origin_of(inputs):
+            self.learn(origin)
         outputs = keras.KerasTensor(self.compute_output_shape(inputs.shape), inputs.dtype)
-        return with_origin(outputs, origin_of(inputs))
+        return with_origin(outputs, origin)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         if keras.backend.is_keras_tensor(inputs):
@@ -239,4 +273,12 @@ class MaskedPad(keras.Layer):
             "fill_empty",
             "time_major",
         )
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+        settings = {name: getattr(self, name) for name in names}
+        given = {"vocab": dataclasses.asdict(self._given)} if self._given else {}
+        return {**super().get_config(), **settings, **given}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "MaskedPad":
+        layer = cls(**{**config, "vocab": None})
+        layer._given = Origin(**config["vocab"]) if "vocab" in config else None
+        return layer

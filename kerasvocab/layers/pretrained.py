@@ -1,16 +1,19 @@
 """Pretrained word vectors, from a mapping or from a GloVe or word2vec text file."""
 
-import gzip
 import os
-import zlib
+import re
+import statistics
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from kerasvocab.corpus import opening
 from kerasvocab.errors import VocabError
 from kerasvocab.util import files
 from kerasvocab.vocab import Vocab
+
+_BROKEN = re.compile("[\udc80-\udcff]")
 
 
 def pretrained_rows(
@@ -42,53 +45,72 @@ def _read_file(path: files.StrPath, vocab: Vocab) -> dict[str, np.ndarray]:
     """A token's own vector wins; else, where the vocabulary is lowercased, its first cased one."""
     exact: dict[str, np.ndarray] = {}
     folded: dict[str, np.ndarray] = {}
-    try:
-        for number, token, fields in _entries(path):
-            target, key = (
-                (exact, token)
-                if token in vocab or not vocab.rules.lowercase
-                else (folded, token.lower())
-            )
-            if key in vocab and key not in target:
-                if not all(map(_is_number, fields)):
-                    raise VocabError(f"Line {number} of {path} holds something other than numbers.")
-                target[key] = np.array(fields, np.float32)
-    except UnicodeDecodeError:
-        raise VocabError(
-            f"{path} is not UTF-8 text. Convert binary word2vec files to text first."
-        ) from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise VocabError(f"Cannot read {path}: {error}") from None
+    for number, token, fields in _entries(path):
+        is_exact = token in vocab or not vocab.rules.lowercase
+        target, key = (exact, token) if is_exact else (folded, token.lower())
+        if key in vocab and key not in target:
+            if not all(map(_is_number, fields)):
+                raise VocabError(f"Line {number} of {path} holds something other than numbers.")
+            target[key] = np.array(fields, np.float32)
     return {**folded, **exact}
 
 
+def _lines(path: files.StrPath) -> Iterator[str]:
+    with opening.unpacked(path) as opened:
+        head = opened.stream.peek(4096)[:4096]
+        if re.match(rb"\d+ \d+\n", head) and re.search(rb"[\x00-\x08]", head):
+            raise VocabError(f"{path} is a binary word2vec file. Convert it to text first.")
+        # word2vec cuts long tokens in mid-character. Such a token matches no text.
+        with opening.decoded(opened, advice="Save it as UTF-8.", errors="surrogateescape") as lines:
+            yield from lines
+
+
 def _entries(path: files.StrPath) -> Iterator[tuple[int, str, list[str]]]:
-    opener: Any = gzip.open if os.fspath(path).lower().endswith(".gz") else open
-    width, promised, seen = 0, None, 0
-    with opener(path, "rt", encoding="utf-8-sig") as lines:
-        for number, line in enumerate(lines, start=1):
-            fields = line.replace("\t", " ").strip(" \r\n").split(" ")
-            if "" in fields:
-                fields = [field for field in fields if field]
-            if not fields:
+    width, promised, seen, broken = 0, None, 0, 0
+    earlier: list[str] = []
+    for number, line in enumerate(_lines(path), start=1):
+        fields = line.replace("\t", " ").strip(" \n").split(" ")
+        if "" in fields:
+            fields = [field for field in fields if field]
+        if not fields:
+            continue
+        if not width:
+            if len(fields) == 2 and all(map(str.isdecimal, fields)):  # word2vec's header
+                promised, width = map(int, fields)
                 continue
-            if not width:
-                if len(fields) == 2 and all(map(str.isdecimal, fields)):  # word2vec's header
-                    promised, width = map(int, fields)
-                    continue
-                width = _trailing_numbers(fields)
-            # GloVe has tokens with spaces in them, so the numbers are counted from the right.
-            if not width or len(fields) <= width:
-                raise VocabError(
-                    f"Line {number} of {path} is not a token and {width or 'its'} numbers, "
-                    "parted by spaces."
-                )
-            seen += 1
-            yield number, " ".join(fields[:-width]), fields[-width:]
+            width = _trailing_numbers(fields)
+        # GloVe has tokens with spaces in them, so the numbers are counted from the right.
+        token, numbers = fields[:-width], fields[-width:]
+        is_blank_token = line[0] in " \t" and len(fields) == width and _is_number(fields[0])
+        is_too_wide = len(token) > 1 and _is_number(token[-1])
+        if not (width and (token or is_blank_token)) or is_too_wide:
+            raise VocabError(
+                f"Line {number} of {path} is not a token and {width or 'its'} numbers, "
+                "parted by spaces."
+            )
+        if not line[-1].isspace() and _looks_cut(numbers[-1], earlier + numbers[:-1]):
+            raise VocabError(
+                f"{path} seems to be cut off in its last number. If it is whole, end it with a "
+                "line break."
+            )
+        spelled = " ".join(token)
+        broken += not spelled.isascii() and bool(_BROKEN.search(spelled))
+        seen, earlier = seen + 1, numbers
+        yield number, spelled, numbers
     if promised is not None and seen < promised:
         raise VocabError(
             f"{path} is cut off: its header promises {promised} vectors, and it has {seen}."
         )
+    if broken > max(2, seen / 100):
+        raise VocabError(
+            f"{path} is not UTF-8: {broken:,} of its tokens are not. Save it as UTF-8."
+        )
+
+
+def _looks_cut(last: str, others: list[str]) -> bool:
+    """It has fewer decimals than most numbers before it."""
+    decimals = [len(number.partition(".")[2]) for number in (last, *others)]
+    return not _is_number(last) or decimals[0] < statistics.median_low(decimals[1:] or [0])
 
 
 def _trailing_numbers(fields: list[str]) -> int:

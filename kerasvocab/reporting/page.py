@@ -7,6 +7,7 @@ from typing import Any
 
 from kerasvocab.unicode.token_bytes import visible
 
+MARKER = b"<title>Corpus report</title>"
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
        max-width: 62rem; margin: 2rem auto; padding: 0 1rem }

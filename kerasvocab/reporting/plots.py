@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from kerasvocab.errors import VocabError, require_choice
+from kerasvocab.errors import require_choice
+from kerasvocab.util import extras
 
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c2570c", "#555555"
 
 
 def require_matplotlib() -> Any:
-    try:
-        from matplotlib import figure
-    except ImportError:
-        raise VocabError('Plots need the "plot" extra: pip install ".[plot]".') from None
-    return figure
+    return extras.imported("matplotlib.figure", "plot", "Plotting")
 
 
 def _ranks(report: Any) -> np.ndarray:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kerasvocab.counts import Counts, map_batches, spell_words
+from kerasvocab.counts import Counts, spell_words
 from kerasvocab.errors import VocabError
+from kerasvocab.graph import stop_words
 from kerasvocab.graph.distinct import indexed_words
+from kerasvocab.inputs.texts import map_batches
 from kerasvocab.reporting import page, plots
 from kerasvocab.reporting.residue import find_residue
 from kerasvocab.rules import TextRules, rules_for
@@ -44,6 +46,8 @@ class Report:
         if vocab is not None and rules is not None:
             raise VocabError("A vocabulary brings its own text rules. Leave one of the two out.")
         rules = rules_for(None, rules) if vocab is None else require_vocab(vocab).rules
+        if vocab is None:
+            stop_words.require_matchable(rules)
         words, lengths, samples = _scan(texts, rules, vocab)
         if not words:
             raise VocabError("The texts hold no words, so there is nothing to report.")
@@ -118,7 +122,7 @@ class Report:
 
     def save(self, path: files.StrPath) -> None:
         """Write one self-contained HTML page."""
-        files.write_bytes(path, self._html.encode())
+        files.write_bytes(path, self._html.encode(), marker=page.MARKER)
 
     @functools.cached_property
     def _html(self) -> str:

@@ -1,5 +1,6 @@
 """Write a model as a SavedModel, and check it before it takes its place."""
 
+import contextlib
 import re
 import warnings
 from collections.abc import Iterator
@@ -9,16 +10,19 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
 
-from kerasvocab.errors import VocabError
+from kerasvocab.errors import VocabError, gist_of
 from kerasvocab.inputs import texts
 from kerasvocab.keras_compat import cudnn, internals
 from kerasvocab.layers.lookup import VocabLookup
-from kerasvocab.layers.pad import MaskedPad
-from kerasvocab.util import files
-from kerasvocab.vocab import Vocab
+from kerasvocab.layers.positions import PositionEmbedding
+from kerasvocab.layers.samples import sample_texts
+from kerasvocab.util import files, folders
 
-_ODD_TEXTS = ["", "!!!", "Don’t STOP, café 你好 👍", "a\x00b <PAD> \ud800"]
+_OWN_FILES = re.compile(
+    r"saved_model\.pb|fingerprint\.pb|variables/variables\.(index|data-\d+-of-\d+)"
+)
 
 
 def export(model: keras.Model, path: files.StrPath) -> None:
@@ -26,56 +30,68 @@ def export(model: keras.Model, path: files.StrPath) -> None:
 
     Its `serving_default` signature takes `text`, a string tensor of shape [None]. With several
     string inputs, each has its own name. The export is reloaded and compared with the live model,
-    and only then replaces what is at `path`.
+    and only then replaces an earlier one at `path`. Any other file in that folder stays.
+
+    Args:
+        model: Any Keras model with a `VocabLookup`.
+        path: A folder, local or remote, such as "served/1" or "gs://bucket/served/1".
 
     Raises:
-        VocabError: If a text's prediction depends on the other texts in its batch.
+        VocabError: If a text's prediction depends on the other texts in its batch, or the model
+            cannot run without Python.
     """
-    check_destination(path)
-    with files.replacing(path) as scratch:
+    with replacing_export(path) as scratch:
         write_checked(model, scratch)
 
 
-def check_destination(path: files.StrPath) -> None:
-    target = Path(path)
-    if (
-        target.exists()
-        and not (target / "saved_model.pb").exists()
-        and (target.is_file() or any(target.iterdir()))
-    ):
-        raise VocabError(
-            f"{path} exists and is not a SavedModel, so it is not replaced. Give a new folder, "
-            "such as served/1."
-        )
+def replacing_export(path: files.StrPath) -> contextlib.AbstractContextManager[Path]:
+    """Yields a scratch path for a SavedModel, which takes the place of the one at `path`."""
+    path = files.resolved(path)
+    if files.exists(path):
+        names = files.names_in(path) if files.is_folder(path) else None
+        if names is None or (names and "saved_model.pb" not in names):
+            raise VocabError(
+                f"{path} exists and is not a SavedModel, so it is not replaced. Give a new "
+                "folder, such as served/1."
+            )
+        if "keras_metadata.pb" in names:
+            raise VocabError(
+                f"{path} holds a Keras 2 model, which would be lost. Give a new folder, such as "
+                "served/1."
+            )
+    return folders.replacing(path, _OWN_FILES, last="saved_model.pb")
 
 
 def write_checked(model: keras.Model, path: Path) -> None:
+    if not isinstance(model, keras.Model):
+        raise VocabError(f"export takes a Keras model and a path, not a {type(model).__name__}.")
     lookups = [layer for layer in internals.layers_of(model, VocabLookup) if not layer.invert]
     if not lookups:
         raise VocabError("The model has no VocabLookup, so it cannot take text. Use model.export.")
     specs = _input_specs(model)
-    samples = [text for layer in lookups for text in sample_texts(layer.vocab, 24)]
-    batch = _probe_batch(specs, samples)
+    batch = _probe_batch(specs, _samples(model, lookups))
 
     def serve(*inputs: tf.Tensor) -> Any:
         return _flat_outputs(model(_structured(model, list(inputs)), training=False))
 
-    with warnings.catch_warnings(record=True) as caught, cudnn.without_cudnn(model):
-        warnings.simplefilter("always")
-        # This also builds a subclassed model.
-        live, again = (_by_name(serve(*batch.values())) for _ in range(2))
-
     archive = keras.export.ExportArchive()
-    for part in _parts_to_track(model):
-        archive.track(part)
-    with cudnn.portable(model), warnings.catch_warnings():
+    with warnings.catch_warnings(), _explaining_failure(model):
         warnings.filterwarnings("ignore", ".*does not support masking")
-        archive.add_endpoint("serve", serve, list(specs.values()))
-        archive.write_out(str(path), verbose=False)
+        with cudnn.without_cudnn(model):  # this also builds and checks the model
+            live, again = (_by_name(serve(*batch.values())) for _ in range(2))
+        for part in _parts_to_track(model):
+            archive.track(part)
+        with cudnn.portable(model):
+            archive.add_endpoint("serve", serve, list(specs.values()))
+            archive.write_out(str(path), verbose=False)
 
+    if any("PyFunc" in op for op in ops_in(path)):
+        raise VocabError(
+            "The model calls Python through tf.py_function or tf.numpy_function, which no server "
+            "can run. Use TensorFlow's ops, or TextRules for cleaning."
+        )
     loaded = tf.saved_model.load(str(path))
-    served = loaded.signatures["serving_default"]
-    together = served(**batch)
+    together = loaded.signatures["serving_default"](**batch)
     tolerance = _tolerance(model)
     # An output that is sampled at random cannot be compared.
     names = [name for name in live if _agree(live[name], again[name], tolerance)]
@@ -83,18 +99,27 @@ def write_checked(model: keras.Model, path: Path) -> None:
         raise VocabError(
             "The export does not predict what the live model does, so it was not written."
         )
-    if all(pad.pad_to != "longest" for pad in internals.layers_of(model, MaskedPad)):
-        return
-    for row in range(len(samples)):
-        try:
-            alone = served(**{name: values[row : row + 1] for name, values in batch.items()})
-        except tf.errors.InvalidArgumentError:  # a text shorter than a convolution's window
-            raise VocabError(_padding_message(model, caught)) from None
-        if not all(
-            _agree_but_for_padding(alone[name], together[name][row : row + 1], tolerance)
-            for name in names
-        ):
-            raise VocabError(_padding_message(model, caught))
+
+
+@contextlib.contextmanager
+def _explaining_failure(model: keras.Model) -> Iterator[None]:
+    try:
+        yield
+    except (VocabError, OSError):
+        raise
+    except Exception as error:  # Keras and the user's layers can raise anything
+        hint = (
+            "" if internals.graph_of(model) else " A subclassed model must take one string tensor."
+        )
+        raise VocabError(f"The model cannot be exported: {gist_of(error)}{hint}") from error
+
+
+def ops_in(path: Path) -> set[str]:
+    """The kinds of op in a SavedModel's graph."""
+    saved = saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes())
+    graph = saved.meta_graphs[0].graph_def
+    inner = (node for function in graph.library.function for node in function.node_def)
+    return {node.op for node in (*graph.node, *inner)}
 
 
 def _parts_to_track(model: keras.Model) -> Iterator[Any]:
@@ -110,21 +135,11 @@ def _parts_to_track(model: keras.Model) -> Iterator[Any]:
             yield layer
 
 
-def sample_texts(vocab: Vocab, count: int, longest: int = 40) -> list[str]:
-    """Repeatable texts of the vocabulary's tokens, mostly short, and a few awkward ones."""
-    random = np.random.default_rng(0)
-    ids = np.fromiter(vocab._lexicon.ids.values(), np.int64)
-    if not len(ids):
-        return _ODD_TEXTS
-    lengths = np.geomspace(1, longest, count).astype(int)
-    # Ranks are drawn on a log scale, so that both common and rare tokens appear.
-    ranks = [(len(ids) + 1) ** random.random(length) - 1 for length in lengths]
-    return [*_ODD_TEXTS, *(vocab.decode(ids[row.astype(int)]) for row in ranks)]
-
-
 def _input_specs(model: keras.Model) -> dict[str, tf.TensorSpec]:
     graph = internals.graph_of(model)
     inputs = graph.inputs if graph else [keras.KerasTensor([None], "string")]
+    if ragged := next((tensor for tensor in inputs if tensor.ragged or tensor.sparse), None):
+        raise VocabError(f"A signature takes dense tensors only, and input {ragged.name!r} is not.")
     text_count = sum(tensor.dtype == "string" for tensor in inputs)
     specs = {}
     for tensor in inputs:
@@ -145,6 +160,15 @@ def _structured(model: keras.Model, inputs: list[tf.Tensor]) -> Any:
     return keras.tree.pack_sequence_as(graph.input, inputs) if graph else inputs[0]
 
 
+def _samples(model: keras.Model, lookups: list[VocabLookup]) -> list[str]:
+    samples = [text for layer in lookups for text in sample_texts(layer.vocab, 24)]
+    for positions in internals.layers_of(model, PositionEmbedding):  # which refuse longer ones
+        for layer in lookups:
+            lengths = layer(samples).row_lengths().numpy()
+            samples = [t for t, n in zip(samples, lengths, strict=True) if n <= positions.max_len]
+    return samples
+
+
 def _probe_batch(specs: dict[str, tf.TensorSpec], samples: list[str]) -> dict[str, tf.Tensor]:
     batch = {}
     for name, spec in specs.items():
@@ -163,6 +187,8 @@ def _flat_outputs(outputs: Any) -> Any:
         raise VocabError(
             "A SavedModel signature cannot return ragged rows. End the model with MaskedPad."
         )
+    if any(isinstance(output, tf.SparseTensor) for output in flat):
+        raise VocabError("A SavedModel signature cannot return a sparse tensor. Make it dense.")
     if isinstance(outputs, dict) and all(map(tf.is_tensor, outputs.values())):
         return dict(outputs)
     return flat if len(flat) > 1 else flat[0]
@@ -189,31 +215,3 @@ def _agree(first: Any, second: Any, tolerance: float) -> bool:
     first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
     scale = max(1.0, np.abs(first[np.isfinite(first)]).max(initial=0))
     return np.allclose(first, second, rtol=0, atol=tolerance * scale, equal_nan=True)
-
-
-def _agree_but_for_padding(alone: tf.Tensor, padded: tf.Tensor, tolerance: float) -> bool:
-    """Outputs for each token are longer in a batch, at one end or the other."""
-    starts = tuple(slice(size) for size in alone.shape)
-    ends = tuple(slice(-size, None) for size in alone.shape)
-    return _agree(alone, padded[starts], tolerance) or _agree(alone, padded[ends], tolerance)
-
-
-def _padding_message(model: keras.Model, caught: list[warnings.WarningMessage]) -> str:
-    found = (
-        re.match(r"(Layer '.*?' \(of type \w+\)) was passed an input with a mask", str(w.message))
-        for w in caught
-    )
-    graph = internals.graph_of(model)
-    functions = (
-        f"Operation {node.operation.name!r}"
-        for node in (internals.nodes_of(graph) if graph else ())
-        if not isinstance(node.operation, keras.Layer)
-        and any(internals.mask_of(tensor) is not None for tensor in node.input_tensors)
-    )
-    culprit = next((match[1] for match in found if match), None) or next(functions, "An operation")
-    return (
-        f"A text's prediction depends on the other texts in its batch. {culprit} drops the mask, "
-        "and MaskedPad pads to the batch's longest row. Pad to a fixed length, as in "
-        "MaskedPad(max_len=200), or use layers that honour masks, such as VocabEmbedding, GRU "
-        "and GlobalAveragePooling1D."
-    )

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.legacy.preprocessing import text as legacy
 
 from kerasvocab.errors import VocabError
 from kerasvocab.inputs import texts
 from kerasvocab.interop import from_tokenizer, importing
 from kerasvocab.keras_compat import internals
+from kerasvocab.keras_compat.internals import legacy_text as legacy
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.layers.samples import sample_texts
 from kerasvocab.serving import exporting
 from kerasvocab.serving.old_models import OldModel
 from kerasvocab.util import files
@@ -28,6 +29,30 @@ _BATCH = 64
 class Comparison(NamedTuple):
     text_count: int
     largest_difference: float
+
+
+def sides_for(
+    source: importing.Found, padding: str | None, truncating: str | None
+) -> dict[str, str]:
+    """A wrong side can ruin a model without any error, and outputs do not show the right one."""
+    recorded: dict[str, str] = {}
+    if source.kind == "layer":
+        config = source.content["config"]
+        if "standardize" in config and not config.get("ragged"):
+            recorded = {"padding": "post", "truncating": "post"}
+    elif source.kind == "hugging face":
+        for side, field in [("padding", "padding"), ("truncating", "truncation")]:
+            if settings := source.content.get(field):
+                recorded[side] = "pre" if settings.get("direction") == "Left" else "post"
+    given = {"padding": padding, "truncating": truncating}
+    sides = {side: value or recorded.get(side, "") for side, value in given.items()}
+    if missing := [f"`{side}`" for side, value in sides.items() if not value]:
+        raise VocabError(
+            f"The tokenizer does not record on which side texts were padded and cut, so give "
+            f"{' and '.join(missing)}. Find them in the old code: pad_sequences(..., "
+            'padding="post", truncating="post"). Where that call leaves one out, it is "pre".'
+        )
+    return sides
 
 
 def input_length(model: OldModel) -> int | None:
@@ -57,7 +82,7 @@ def check_id_range(vocab: Vocab, model: OldModel, max_len: int) -> None:
             f"The tokenizer gives ids up to {len(vocab) - 1}, "
             f"but the model's Embedding has {rows[1]} rows. "
             "That fails on a CPU and passes silently on a GPU. "
-            f"Pass --num-words {rows[1]} to treat the rarer words as unknown, "
+            f"Pass `num_words={rows[1]}` to treat the rarer words as unknown, "
             "or check that the two files belong together."
         ) from None
 
@@ -132,7 +157,7 @@ def export(
     samples: Iterable[str] | None = None,
 ) -> Comparison:
     """Write the SavedModel, unless it disagrees with the old pipeline on `samples`."""
-    exporting.check_destination(path)
+    destination = exporting.replacing_export(path)
     check_id_range(vocab, model, max_len)
     pad_id = vocab.pad_id if source.kind == "hugging face" else 0
     pad = MaskedPad(
@@ -140,13 +165,13 @@ def export(
     )
     pipeline = _Pipeline(vocab, pad, model)
     if samples is None:
-        generated = exporting.sample_texts(vocab, 100, longest=2 * max_len)
+        generated = sample_texts(vocab, 100, longest=2 * max_len)
         samples = [*generated, *(f"{text.title()}, zzqqzz!" for text in generated)]
     samples = list(samples)
     if not samples:
         raise VocabError("The samples file holds no texts.")
     largest = 0.0
-    with files.replacing(path) as scratch:
+    with destination as scratch:
         exporting.write_checked(pipeline, scratch)
         loaded = tf.saved_model.load(str(scratch))
         for start in range(0, len(samples), _BATCH):

@@ -56,7 +56,7 @@ def load(path: files.StrPath, allow_code: bool) -> OldModel:
     if code and not allow_code:
         raise VocabError(
             f"{path} holds code ({code:.100}) that would run as it opens. If you trust the file, "
-            "pass --allow-code."
+            "pass `allow_code=True`."
         )
     library = keras
     if not version.startswith("3"):

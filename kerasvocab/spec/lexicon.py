@@ -15,7 +15,7 @@ PAD, UNK, START, END = "<PAD>", "<UNK>", "<START>", "<END>"
 
 
 class Verbatim(NamedTuple):
-    """A token that is looked for in the raw text, and whether it absorbs the spaces beside it."""
+    """A token that is looked for in the text, and whether it absorbs the spaces beside it."""
 
     id: int
     strip_left: bool = False
@@ -35,6 +35,7 @@ class Lexicon:
     merges: tuple[tuple[int, int], ...] = ()  # BPE, by rank
     max_word_chars: int = 100  # WordPiece: a longer word is unknown
     verbatim: tuple[Verbatim, ...] = ()
+    cleaned_verbatim: tuple[Verbatim, ...] = ()  # looked for next, once the text is cleaned
 
     def __post_init__(self) -> None:
         if len(self.tokens) > MAX_TOKENS:
@@ -48,7 +49,7 @@ class Lexicon:
             *self.reserved_ids,
             *(id for _, id in self.aliases),
             *(id for pair in self.merges for id in pair),
-            *(token.id for token in self.verbatim),
+            *(token.id for token in (*self.verbatim, *self.cleaned_verbatim)),
         ):
             if type(id) is not int or not 0 <= id < len(self.tokens) or self.tokens[id] is None:
                 raise VocabError(f"{id!r} is not the id of a token.")
@@ -59,7 +60,8 @@ class Lexicon:
             raise VocabError("A WordPiece vocabulary needs an unknown token.")
         if self.rules.kind == "bpe":
             self._check_bpe()
-        self._check_verbatim()
+        if not all(0 < len(self.token(t.id)) <= 256 for t in self.verbatim + self.cleaned_verbatim):
+            raise VocabError("An added token must have 1 to 256 characters.")
 
     def _check_bpe(self) -> None:
         if any(token_bytes.to_byte_alphabet(bytes([byte])) not in self.ids for byte in range(256)):
@@ -70,20 +72,6 @@ class Lexicon:
             if self.token(left) + self.token(right) not in self.ids:
                 pair = f"{self.token(left)} {self.token(right)}"
                 raise VocabError(f"The merge {pair!r} makes a token that the vocabulary lacks.")
-
-    def _check_verbatim(self) -> None:
-        """Matches are found all at once, so that none may begin inside another."""
-        texts = [self.token(token.id) for token in self.verbatim]
-        if not all(0 < len(text) <= 256 for text in texts):
-            raise VocabError("An added token must have 1 to 256 characters.")
-        whole = set(texts)
-        prefixes = {text[:end] for text in texts for end in range(1, len(text) + 1)}
-        for text in texts:
-            tails = [text[start:] for start in range(1, len(text))]
-            if any(t in prefixes or any(t[:n] in whole for n in range(1, len(t))) for t in tails):
-                raise VocabError(
-                    f"Added tokens that can overlap, as {text!r} can, are not supported."
-                )
 
     def token(self, id: int) -> str:
         return self.tokens[id] or ""

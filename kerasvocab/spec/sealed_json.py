@@ -10,8 +10,19 @@ from typing import Any
 
 from kerasvocab.errors import VocabError
 from kerasvocab.rules import TextRules
+from kerasvocab.util import files
 
-VERSION = 1
+VERSION = 2
+# Version 1 spells these out. Any later field is stored only where it is not at its default, so that
+# what version 1 could hold keeps its bytes and its fingerprint.
+_FIRST_RULES = (
+    *("normalize", "strip_accents", "lowercase", "substitutions", "substitute_first"),
+    *("split", "separator", "filters", "prefix_space", "stop_words"),
+)
+_FIRST_FIELDS = {
+    *("kind", "rules", "pad_id", "unk_id", "start_id", "end_id", "max_word_chars"),
+    *("reserved_ids", "verbatim", "aliases", "merges", "left_out", "tokens", "counts"),
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONVERT = "For another tool's file, use import_vocab or kerasvocab migrate."
 
@@ -21,9 +32,18 @@ def digest(content: object) -> str:
     return hashlib.sha256(canonical.encode("ascii")).hexdigest()
 
 
+def _version_for(content: dict[str, Any]) -> int:
+    """The lowest that can hold it, so that an older release opens all that it understands."""
+    is_first = content.keys() <= _FIRST_FIELDS and content["rules"].keys() <= {
+        *_FIRST_RULES,
+        "tables",
+    }
+    return 1 if is_first else VERSION
+
+
 def dumps(format_name: str, content: dict[str, Any]) -> str:
     """One field a line, and one item a line in lists, so that files compare well."""
-    header = {"format": format_name, "version": VERSION, "sha256": digest(content)}
+    header = {"format": format_name, "version": _version_for(content), "sha256": digest(content)}
     fields = []
     for key, value in {**header, **content}.items():
         if isinstance(value, list) and value:
@@ -33,6 +53,15 @@ def dumps(format_name: str, content: dict[str, Any]) -> str:
         else:
             fields.append(f'"{key}": {json.dumps(value)}')
     return "{\n" + ",\n".join(fields) + "\n}\n"
+
+
+def marker_of(format_name: str) -> bytes:
+    return f'"{format_name}"'.encode()
+
+
+def write(path: files.StrPath, format_name: str, text: str) -> None:
+    """All or nothing, and never over a file of another kind."""
+    files.write_bytes(path, text.encode("ascii"), marker=marker_of(format_name))
 
 
 @contextmanager
@@ -54,7 +83,7 @@ def reading(format_name: str, data: str | bytes, source: object) -> Iterator[dic
             f"{source} has format version {version}, newer than this release's {VERSION}. "
             "Upgrade kerasvocab."
         )
-    if version != VERSION or content.pop("sha256", None) != digest(content):
+    if content.pop("sha256", None) != digest(content) or version not in range(1, VERSION + 1):
         raise VocabError(
             f"{source} is damaged or was edited: its checksum does not match its content."
         )
@@ -74,24 +103,33 @@ def restore_text(stored: Any) -> Any:
     return "".join(map(chr, stored)) if isinstance(stored, list) else stored
 
 
+def _store(value: Any) -> Any:
+    return list(map(_store, value)) if isinstance(value, tuple) else store_text(value)
+
+
 def store_rules(rules: TextRules) -> dict[str, Any]:
     stored = {
-        field.name: store_text(getattr(rules, field.name)) for field in dataclasses.fields(rules)
+        field.name: _store(getattr(rules, field.name))
+        for field in dataclasses.fields(rules)
+        if field.name in _FIRST_RULES or getattr(rules, field.name) != field.default
     }
-    stored["substitutions"] = [list(map(store_text, pair)) for pair in rules.substitutions]
-    stored["stop_words"] = list(map(store_text, rules.stop_words))
     return {**stored, "tables": rules.tables}
 
 
 def restore_rules(stored: dict[str, Any]) -> TextRules:
-    fields = {field.name: stored[field.name] for field in dataclasses.fields(TextRules)}
+    fields = {name: stored[name] for name in _FIRST_RULES} | stored
+    known = {field.name for field in dataclasses.fields(TextRules)}
+    if unknown := fields.keys() - known - {"tables"}:
+        raise VocabError(
+            f"The rule {min(unknown)!r} is newer than this release. Upgrade kerasvocab."
+        )
     fields.update(
         separator=restore_text(fields["separator"]),
         filters=restore_text(fields["filters"]),
         substitutions=[tuple(map(restore_text, pair)) for pair in fields["substitutions"]],
         stop_words=list(map(restore_text, fields["stop_words"])),
     )
-    rules = TextRules(**fields)
+    rules = TextRules(**{name: value for name, value in fields.items() if name in known})
     if stored["tables"] != rules.tables:
         raise VocabError(f"unknown character tables {stored['tables']}")
     return rules

@@ -1,4 +1,4 @@
-"""The vocabulary file, format version 1. docs/vocabulary.md describes it."""
+"""The vocabulary file. docs/vocabulary.md describes it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ from kerasvocab.spec.lexicon import Lexicon, Verbatim
 from kerasvocab.spec.sealed_json import restore_text, store_text
 
 FORMAT = "kerasvocab vocabulary"
+START = f'{{\n"format": "{FORMAT}"'  # how the text of each such file begins
 _SCALARS = ("pad_id", "unk_id", "start_id", "end_id", "max_word_chars")
 
 
@@ -33,6 +34,10 @@ def _lexicon_fields(lexicon: Lexicon) -> dict[str, Any]:
         "verbatim": list(lexicon.verbatim),
         "aliases": [(store_text(token), id) for token, id in lexicon.aliases],
         "merges": list(lexicon.merges),
+        # Later fields, only where they are in use: the others' fingerprints must not move.
+        **(
+            {"cleaned_verbatim": list(lexicon.cleaned_verbatim)} if lexicon.cleaned_verbatim else {}
+        ),
     }
 
 
@@ -57,6 +62,7 @@ def loads(data: str | bytes, source: object) -> tuple[Lexicon, Frequencies]:
             tokens=tuple(restore_text(token) for token, _ in content["tokens"]),
             reserved_ids=tuple(content["reserved_ids"]),
             verbatim=tuple(Verbatim(*token) for token in content["verbatim"]),
+            cleaned_verbatim=tuple(Verbatim(*t) for t in content.get("cleaned_verbatim", ())),
             aliases=tuple((restore_text(token), id) for token, id in content["aliases"]),
             merges=tuple((left, right) for left, right in content["merges"]),
             **{name: content[name] for name in _SCALARS},

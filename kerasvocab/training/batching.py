@@ -1,13 +1,15 @@
 """Batches of texts of about the same length, so that little of a batch is padding."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError, require_count
+from kerasvocab.inputs import columns
 from kerasvocab.inputs import texts as text_inputs
-from kerasvocab.training import feeding
+from kerasvocab.training import datasets
 
 _BATCHES_PER_POOL = 100  # sorted together: more pads less, and fewer mixes the batches more
 
@@ -47,7 +49,7 @@ def batch_by_length(
         [[0, 0], [1, 1]]
     """
     pool_size = require_count("batch_size", batch_size) * _BATCHES_PER_POOL
-    seed = feeding.random_seed() if seed is None else seed
+    seed = datasets.random_seed() if seed is None else seed
     if isinstance(texts, tf.data.Dataset):
         if labels is not None or sample_weight is not None:
             raise VocabError("Put the labels and weights into the dataset, as (text, label) pairs.")
@@ -58,21 +60,21 @@ def batch_by_length(
         pools = texts.shuffle(4 * pool_size, seed=seed).ragged_batch(pool_size)
     else:
         examples = _examples(texts, labels, sample_weight)
-        count = feeding.example_count(examples)
+        count = datasets.example_count(examples)
         rows = tf.data.Dataset.range(count).shuffle(max(count, 1), seed=seed)
-        pools = rows.batch(pool_size).map(lambda batch: feeding.select(examples, batch))
+        pools = rows.batch(pool_size).map(lambda batch: datasets.select(examples, batch))
 
     def cut(*parts: Any) -> tf.data.Dataset:
         pool = parts[0] if len(parts) == 1 else parts
         order = tf.argsort(text_lengths(parts[0]), stable=True)
         rows = tf.data.Dataset.from_tensor_slices(order).batch(batch_size)
-        return rows.map(lambda batch: feeding.select(pool, batch))
+        return rows.map(lambda batch: datasets.select(pool, batch))
 
     is_in_memory = not isinstance(texts, tf.data.Dataset)
     window = count // batch_size + 1 if is_in_memory else 4 * _BATCHES_PER_POOL
     batches = pools.flat_map(cut).shuffle(window, seed=seed)
     if is_in_memory:  # the user's own pipeline may need its tuning
-        batches = feeding.untuned(batches)
+        batches = datasets.untuned(batches)
     if count < 0:
         return batches
     return batches.apply(tf.data.experimental.assert_cardinality(-(-count // batch_size)))
@@ -81,16 +83,17 @@ def batch_by_length(
 def _examples(texts: Any, labels: Any, sample_weight: Any) -> Any:
     if labels is None and sample_weight is not None:
         raise VocabError("sample_weight needs labels.")
-    if isinstance(texts, dict) or hasattr(texts, "columns"):
-        inputs: Any = {name: _column(values) for name, values in texts.items()}
+    if names := list(texts) if isinstance(texts, dict) else text_inputs.column_names(texts):
+        inputs: Any = {name: _column(texts[name]) for name in names}
     else:
         inputs = tf.concat([tf.constant([], tf.string), *text_inputs.batches(texts)], 0)
-    targets = [feeding.target_tensors(part) for part in (labels, sample_weight) if part is not None]
+    targets = [columns.numbers_in(part) for part in (labels, sample_weight) if part is not None]
     return (inputs, *targets) if targets else inputs
 
 
 def _column(values: Any) -> tf.Tensor:
+    values = list(values) if isinstance(values, Iterator) else values
     try:
-        return feeding.target_tensors(values)
+        return columns.numbers(values)
     except VocabError:  # not numbers
         return text_inputs.as_tensor(values)

@@ -1,191 +1,269 @@
-"""Inputs and labels as users hold them, turned into tensors and batched datasets."""
+"""From the data that users pass to `fit` and `predict`, to batches for the numeric stage."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.inputs import texts
-from kerasvocab.inputs.sequences import as_ragged
+from kerasvocab.graph.checks import plain_errors
+from kerasvocab.inputs import columns
+from kerasvocab.keras_compat.internals import layers_of
+from kerasvocab.layers import whole_model
+from kerasvocab.training import datasets
+from kerasvocab.training.datasets import Examples
+from kerasvocab.training.outputs import Output
+from kerasvocab.training.stages import Encoded, Stages
+
+_CHECKED_AT_ONCE = 1024
 
 
-def is_stream(data: Any) -> bool:
+class Batches(NamedTuple):
+    """Raw batches of (inputs, *targets)."""
+
+    each: Callable[[], Iterable[Examples]]  # one pass
+    spec: Examples
+    count: int | None
+    dataset: tf.data.Dataset | None = None  # the same, where it needs no Python
+
+
+def _of_dataset(dataset: tf.data.Dataset) -> Batches:
+    count = int(dataset.cardinality())
+    return Batches(lambda: dataset, dataset.element_spec, count if count > 0 else None, dataset)
+
+
+def settled(x: Any) -> Any:
+    """A generator of single texts becomes a list. One of batches stays a stream."""
+    if not isinstance(x, Iterator):
+        return x
+    first = list(itertools.islice(x, 1))
+    if not first:
+        raise VocabError("There are no examples: the generator is empty or used up.")
+    is_batch = isinstance(first[0], Iterable) and not isinstance(first[0], str | bytes)
+    is_batch = is_batch and getattr(first[0], "shape", None) != ()
+    return itertools.chain(first, x) if is_batch else [*first, *x]
+
+
+def is_stream(data: object) -> bool:
     """Whether `data` yields batches, as opposed to holding all examples."""
     return isinstance(data, tf.data.Dataset | keras.utils.PyDataset | Iterator)
 
 
-def input_tensors(model: keras.Model, x: Any) -> Any:
-    """`x` in the structure of the model's inputs."""
-    declared = model.inputs
-    names = (
-        sorted(model.input)
-        if isinstance(model.input, dict)
-        else [tensor.name for tensor in declared]
+def yields_encoded(data: object) -> bool:
+    return isinstance(data, tf.data.Dataset) and isinstance(
+        keras.utils.unpack_x_y_sample_weight(data.element_spec)[0], Encoded
     )
-    if isinstance(x, Mapping) or hasattr(x, "columns"):
-        if missing := [name for name in names if name not in x]:
-            raise VocabError(
-                f"The model's input {missing[0]!r} is not among {list(x)!r:.200}. Pass a column, "
-                "or name the keras.Input."
+
+
+def has_several_workers(model: keras.Model) -> bool:
+    return isinstance(model.distribute_strategy, tf.distribute.MultiWorkerMirroredStrategy)
+
+
+class Feeder:
+    def __init__(self, model: keras.Model, stages: Stages) -> None:
+        self._model, self._stages = model, stages
+        self._traced: dict[object, Callable[..., Examples]] = {}
+
+    def examples(self, x: Any, y: Any = None, sample_weight: Any = None) -> tuple[Any, ...]:
+        """(inputs, *targets) as tensors."""
+        if y is None and sample_weight is not None:
+            raise VocabError("sample_weight needs labels.")
+        stages, targets = self._stages, []
+        if y is not None:
+            targets.append(
+                stages.outputs.map(
+                    lambda rows, out: columns.numbers(rows, as_rows=stages.takes_token_labels(out)),
+                    y,
+                )
             )
-        given = [x[name] for name in names]
-    elif len(declared) == 1:
-        is_wrapped = (
-            isinstance(x, list | tuple) and len(x) == 1 and len(getattr(x[0], "shape", ())) > 0
-        )
-        given = [x[0] if is_wrapped else x]
-    elif isinstance(x, list | tuple) and len(x) == len(declared):
-        given = list(x)
-    else:
-        raise VocabError(
-            f"The model has {len(declared)} inputs. Pass a list of that many, "
-            f"or a dict with the keys {names}."
-        )
-    tensors = [_input_tensor(value, tensor) for value, tensor in zip(given, declared, strict=True)]
-    return keras.tree.lists_to_tuples(keras.tree.pack_sequence_as(model.input, tensors))
+        if sample_weight is not None:
+            targets.append(stages.outputs.map(lambda rows, _: columns.numbers(rows), sample_weight))
+        return columns.model_inputs(self._model, x), *targets
+
+    def split(self, x: Any, y: Any, sample_weight: Any, share: float) -> tuple[Examples, Examples]:
+        """The last examples are held out, as in Keras."""
+        if is_stream(x):
+            raise VocabError("validation_split cannot divide a dataset. Pass validation_data.")
+        examples = self.examples(x, y, sample_weight)
+        count = datasets.example_count(examples)
+        cut = math.floor(count * (1.0 - share))
+        if not 0 < cut < count:
+            raise VocabError(f"validation_split={share} leaves one side of {count} examples empty.")
+        self._check_labels(examples)
+        first, rest = np.split(np.arange(count), [cut])
+        return datasets.select(examples, first), datasets.select(examples, rest)
+
+    def batches(
+        self, x: Any, y: Any, sample_weight: Any, batch_size: int | None, *, shuffle: bool = False
+    ) -> Batches:
+        x = settled(x)
+        if not is_stream(x):
+            examples = self.examples(x, y, sample_weight)
+            count = _count(examples)
+            self._check_labels(examples)
+            rows = tf.data.Dataset.range(count)
+            rows = rows.shuffle(count, seed=datasets.random_seed()) if shuffle else rows
+            chosen = rows.batch(batch_size or 32).map(functools.partial(datasets.select, examples))
+            return _of_dataset(datasets.untuned(chosen))
+        if y is not None or sample_weight is not None:
+            raise VocabError("A dataset must yield its own labels and weights, as (texts, labels).")
+        return self._stream(x, batch_size, shuffle, self._from_batch)
+
+    def unlabelled(self, x: Any, batch_size: int | None, order: np.ndarray | None) -> Batches:
+        """For `predict`. Without a dataset, which takes longer to start than a batch to run."""
+        if is_stream(x):
+            return self._stream(x, batch_size, False, lambda b: self._from_batch(b, labelled=False))
+        examples, size = (x,), batch_size or 32
+        count = _count(examples)
+        rows = np.arange(count) if order is None else order
+
+        def each() -> Iterator[Examples]:
+            if count <= size and order is None:
+                yield examples
+                return
+            for start in range(0, count, size):
+                yield datasets.select(examples, rows[start : start + size])
+
+        return Batches(each, datasets.spec_of(examples), math.ceil(count / size))
+
+    def _from_batch(self, batch: Any, labelled: bool = True) -> tuple[Any, ...]:
+        parts = batch if isinstance(batch, tuple) else (batch,)
+        if len(self._model.inputs) > 1 and not keras.tree.is_nested(parts[0]):
+            return self.examples(parts)
+        return self.examples(*parts if labelled else parts[:1])
+
+    def _stream(
+        self, x: Any, batch_size: int | None, shuffle: bool, convert: Callable[[Any], Examples]
+    ) -> Batches:
+        if isinstance(x, tf.data.Dataset):
+            if any(spec.shape.rank == 0 for spec in tf.nest.flatten(x.element_spec)):
+                x = x.ragged_batch(batch_size or 32)
+            return _of_dataset(
+                x.map(tf.autograph.experimental.do_not_convert(lambda *parts: convert(parts)))
+            )
+        if isinstance(x, keras.utils.PyDataset):
+            first, count = x[0], x.num_batches
+            each = functools.partial(
+                _epoch, x, np.random.default_rng(datasets.random_seed()), shuffle
+            )
+        else:
+            first, count = next(x), None
+            each = functools.partial(iter, itertools.chain([first], x))
+
+        def uniform(batch: Any) -> Examples:
+            """Python's numbers may be whole in one batch and not in the next."""
+            inputs, *targets = convert(batch)
+            return inputs, *tf.nest.map_structure(_as_floats, targets)
+
+        inputs, *targets = datasets.spec_of(uniform(first))
+        targets = [self._stages.outputs.map(self._of_any_width, target) for target in targets]
+        spec = (inputs, *targets)
+        return Batches(lambda: (_fitting(uniform(batch), spec) for batch in each()), spec, count)
+
+    def _of_any_width(self, spec: tf.TypeSpec, output: Output) -> tf.TypeSpec:
+        """Labels for each token may be padded batch by batch."""
+        is_table = isinstance(spec, tf.TensorSpec) and spec.shape.rank > 1
+        if is_table and self._stages.takes_token_labels(output) and output.shape[1] is None:
+            return tf.TensorSpec([None, None, *spec.shape[2:]], spec.dtype)
+        return spec
+
+    def _check_labels(self, examples: tuple[Any, ...]) -> None:
+        """A wrong count is refused before training, and while the rows are in the user's order."""
+        if len(examples) < 2 or not any(map(self._stages.takes_token_labels, self._stages.outputs)):
+            return
+        encode = self._encoder(datasets.spec_of(examples))
+        rows = np.arange(datasets.example_count(examples))
+        for start in range(0, len(rows), _CHECKED_AT_ONCE):
+            with plain_errors():
+                batch = datasets.select(examples, rows[start : start + _CHECKED_AT_ONCE])
+                encode(batch, tf.constant(start))
+
+    def _encoder(
+        self, spec: Examples, *, training: bool = False, exact_widths: bool = False
+    ) -> Callable[..., Examples]:
+        """The host stage as a function of a batch and its first row's number."""
+        model = self._model
+        whole_model.check(model)
+        coarse = bool(model.jit_compile) and not exact_widths and _ignores_padding(model)
+        key = (repr(spec), training, coarse)
+        if key not in self._traced:
+            encode = functools.partial(self._stages.encode, training=training, coarse_widths=coarse)
+            function = tf.function(lambda *given: encode(*given), autograph=False)
+            self._traced[key] = function.get_concrete_function(spec, tf.TensorSpec([], tf.int32))
+        return self._traced[key]
+
+    def encode_one(self, batch: Examples, **options: bool) -> Examples:
+        with plain_errors():
+            return self._encoder(datasets.spec_of(batch), **options)(batch, tf.constant(0))
+
+    def each_encoded(self, batches: Batches, **options: bool) -> Iterator[Examples]:
+        encode, first_row = self._encoder(batches.spec, **options), 0
+        for batch in batches.each():
+            with plain_errors():
+                encoded = encode(batch, tf.constant(first_row))
+            yield encoded
+            first_row = (first_row + tf.nest.flatten(batch)[0].shape[0]) % (1 << 30)
+
+    def encoded(self, batches: Batches, **options: bool) -> tf.data.Dataset:
+        """The host stage runs outside the pipeline's graph.
+
+        Inside it, a tokenizer would be optimized anew for every iterator, which adds about a
+        second to each epoch.
+        """
+        encode = self._encoder(batches.spec, **options)
+        if has_several_workers(self._model):  # they shard a dataset by rewriting its graph
+            raw = batches.dataset
+            raw = (
+                datasets.generated(batches.each, batches.spec, batches.count)
+                if raw is None
+                else raw
+            )
+            return raw.map(lambda *parts: encode(parts, tf.constant(0))).prefetch(4)
+        spec = tf.nest.map_structure(tf.type_spec_from_value, encode.structured_outputs)  # type: ignore[attr-defined]
+        each = functools.partial(self.each_encoded, batches, **options)
+        return datasets.generated(each, spec, batches.count)
 
 
-def _input_tensor(value: Any, declared: keras.KerasTensor) -> Any:
-    if declared.dtype != "string":
-        return (
-            value
-            if tf.is_tensor(value)
-            else tf.cast(_array([value] if np.isscalar(value) else value), declared.dtype)
-        )
-    strings = texts.as_tensor(value)
-    if declared.shape[1:] not in ((), (1,)):
-        return strings
-    column = texts.as_column(strings)
-    return column[:, None] if declared.shape[1:] else column
+def _as_floats(target: columns.Batch) -> columns.Batch:
+    return target if target.dtype == tf.string else tf.cast(target, keras.config.floatx())
 
 
-def target_tensors(y: Any, output_count: int = 1) -> Any:
-    """Labels or weights: an array-like for each output. Rows of unequal length become ragged."""
-    if isinstance(y, Mapping):
-        return {name: _array(value) for name, value in y.items()}
-    if (
-        output_count > 1
-        and isinstance(y, list | tuple)
-        and len(y) == output_count
-        and not np.isscalar(y[0])
+def _fitting(batch: Examples, spec: Examples) -> Examples:
+    specs, parts = tf.nest.flatten(spec), tf.nest.flatten(batch)
+    if len(specs) != len(parts) or not all(
+        wanted.is_compatible_with(part) for wanted, part in zip(specs, parts, strict=True)
     ):
-        return tuple(map(_array, y))
-    return None if y is None else _array(y)
-
-
-def _array(values: Any) -> Any:
-    if tf.is_tensor(values):
-        return values
-    try:
-        array = np.asarray(values)
-        array = np.array(array.tolist()) if array.dtype == object else array
-    except ValueError:
-        return as_ragged(list(values))
-    if array.dtype.kind not in "biuf":
         raise VocabError(
-            f"Labels, weights and numeric inputs must be numbers, not {array.flat[0]!r:.40}."
+            "A batch has another form than the first one. Yield the same parts each time, "
+            "as all lists or all arrays."
         )
-    array = array.astype(np.int32) if array.dtype == bool else array
-    return tf.constant(array, keras.config.floatx() if array.dtype.kind == "f" else None)
+    return batch
 
 
-def example_count(examples: Any) -> int:
-    sizes = {int(part.shape[0]) for part in keras.tree.flatten(examples)}
-    if len(sizes) > 1:
-        raise VocabError(
-            f"Inputs, labels and weights must have one length, but they have {sorted(sizes)}."
-        )
-    return sizes.pop()
-
-
-def select(examples: Any, rows: Any) -> Any:
-    return tf.nest.map_structure(lambda part: tf.gather(part, rows), examples)
-
-
-def random_seed() -> int:
-    """A seed that follows `keras.utils.set_random_seed`."""
-    return int(np.random.randint(2**31))
-
-
-def batched(
-    examples: Any, batch_size: int | None, *, shuffle: bool = False, order: Any = None
-) -> tf.data.Dataset:
-    count = example_count(examples)
-    if not count:
+def _count(examples: Examples) -> int:
+    if not (count := datasets.example_count(examples)):
         raise VocabError("There are no examples: the inputs are empty.")
-    rows = (
-        tf.data.Dataset.range(count) if order is None else tf.data.Dataset.from_tensor_slices(order)
+    return count
+
+
+def _epoch(
+    stream: keras.utils.PyDataset, random: np.random.Generator, shuffle: bool
+) -> Iterator[Any]:
+    stream.on_epoch_begin()
+    count = stream.num_batches
+    numbers = itertools.count() if count is None else range(count)
+    yield from map(
+        stream.__getitem__, random.permutation(count).tolist() if shuffle and count else numbers
     )
-    if shuffle:
-        rows = rows.shuffle(count, seed=random_seed())
-    return untuned(rows.batch(batch_size or 32).map(lambda batch: select(examples, batch)))
+    stream.on_epoch_end()
 
 
-def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """Without the autotuning thread, whose sleep can hold up the end of a pass by seconds."""
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    return dataset.with_options(options)
-
-
-def mapped_outside(dataset: tf.data.Dataset, function: Any) -> tf.data.Dataset:
-    """`dataset.map` for a tf.function, called from a thread of the pipeline.
-
-    Inside the pipeline's graph, a tokenizer would be optimized anew for every iterator, which adds
-    about a second to each epoch and to each call of `predict`.
-    """
-    concrete = function.get_concrete_function(dataset.element_spec)
-    signature = tf.nest.map_structure(tf.type_spec_from_value, concrete.structured_outputs)
-
-    def results() -> Iterator[Any]:
-        try:
-            yield from map(concrete, dataset)
-        except tf.errors.InvalidArgumentError as error:  # tf.data would report it as unknown
-            raise VocabError(error.message) from None
-
-    mapped = tf.data.Dataset.from_generator(results, output_signature=signature)
-    count = dataset.cardinality()
-    return mapped.apply(tf.data.experimental.assert_cardinality(count)) if count > 0 else mapped
-
-
-def _batch_spec(part: Any) -> tf.TypeSpec:
-    shape = [None, *part.shape[1:]]
-    if isinstance(part, tf.RaggedTensor):
-        return tf.RaggedTensorSpec(shape, part.dtype, part.ragged_rank, part.row_splits.dtype)
-    return tf.TensorSpec(shape, part.dtype)
-
-
-def run_on_batch(function: Any, batch: Any) -> Any:
-    """Call a tf.function, without a new trace for each batch size."""
-    return function.get_concrete_function(tf.nest.map_structure(_batch_spec, batch))(batch)
-
-
-def dataset_from(stream: Any, convert: Any) -> tf.data.Dataset:
-    """A dataset of `convert(batch)` for the batches of a generator or PyDataset."""
-    if isinstance(stream, keras.utils.PyDataset):
-        first = stream[0]
-
-        def epoch() -> Iterable[Any]:
-            stream.on_epoch_begin()
-            yield from map(
-                stream.__getitem__,
-                range(stream.num_batches) if stream.num_batches else itertools.count(),
-            )
-            stream.on_epoch_end()
-    else:
-        first = next(stream)
-        remaining = itertools.chain([first], stream)
-
-        def epoch() -> Iterable[Any]:
-            return remaining
-
-    signature = tf.nest.map_structure(_batch_spec, convert(first))
-    dataset = untuned(
-        tf.data.Dataset.from_generator(lambda: map(convert, epoch()), output_signature=signature)
-    )
-    count = getattr(stream, "num_batches", None)
-    return dataset.apply(tf.data.experimental.assert_cardinality(count)) if count else dataset
+def _ignores_padding(model: keras.Model) -> bool:
+    """The check compares outputs only, and a penalty on activity would count the padding too."""
+    is_penalized = any(layer.activity_regularizer for layer in layers_of(model, keras.Layer))
+    return whole_model.is_independent(model) and not is_penalized

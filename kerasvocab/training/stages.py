@@ -1,6 +1,5 @@
 """A Functional model's graph, cut into a string stage for the host and a numeric stage."""
 
-import dataclasses
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -8,12 +7,14 @@ import keras
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
+from kerasvocab.inputs.columns import Batch
 from kerasvocab.keras_compat import internals
-from kerasvocab.keras_compat.internals import mask_of
+from kerasvocab.keras_compat.graphs import FlatGraph, Slot, Step, Values, upstream
+from kerasvocab.keras_compat.internals import layers_of, mask_of, with_mask
 from kerasvocab.layers.lookup import VocabLookup
-from kerasvocab.layers.origin import origin_of
 from kerasvocab.layers.pad import MaskedPad
-from kerasvocab.training.token_targets import TokenTargets
+from kerasvocab.training import token_targets
+from kerasvocab.training.outputs import Output, Outputs
 
 _NEED_PADDING = (keras.layers.RNN, keras.layers.Bidirectional)
 
@@ -25,174 +26,123 @@ class Encoded(NamedTuple):
     every width seen before.
     """
 
-    values: tuple[Any, ...]
-    masks: dict[str, Any]
-
-
-@dataclasses.dataclass(eq=False)
-class _Slot:
-    """One value of the graph. A nested model that is called twice has two slots for a tensor."""
-
-    tensor: keras.KerasTensor
-
-
-@dataclasses.dataclass
-class _Step:
-    node: Any
-    inputs: list[_Slot]
-    outputs: list[_Slot]
-
-    @property
-    def operation(self) -> Any:
-        return self.node.operation
-
-    def run(self, values: dict[_Slot, Any], **options: Any) -> None:
-        given = zip(self.node.input_tensors, self.inputs, strict=True)
-        args, kwargs = self.node.arguments.fill_in(
-            {id(tensor): values[slot] for tensor, slot in given}
-        )
-        results = keras.tree.flatten(self.operation(*args, **{**options, **kwargs}))
-        values.update(zip(self.outputs, results, strict=True))
-
-
-def _flatten(graph: Any, inputs: list[_Slot], steps: list[_Step]) -> list[_Slot]:
-    """Append the graph's steps, opening the nested models that hold a lookup."""
-    slots = dict(zip(map(id, graph.inputs), inputs, strict=True))
-    for node in internals.nodes_of(graph):
-        given = [slots[id(tensor)] for tensor in node.input_tensors]
-        inner = internals.graph_of(node.operation)
-        if inner and internals.layers_of(inner, VocabLookup) and not node.arguments.kwargs:
-            outputs = _flatten(inner, given, steps)
-        else:
-            outputs = [_Slot(tensor) for tensor in node.outputs]
-            steps.append(_Step(node, given, outputs))
-        slots.update(zip(map(id, node.outputs), outputs, strict=True))
-    return [slots[id(tensor)] for tensor in graph.outputs]
+    values: tuple[Batch, ...]
+    masks: dict[str, tf.Tensor]
 
 
 class Stages:
     def __init__(self, model: keras.Model) -> None:
         self._output_structure = model.output
-        self._inputs = [_Slot(tensor) for tensor in model.inputs]
-        steps: list[_Step] = []
-        self._outputs = _flatten(model, self._inputs, steps)
-        self._encoders: dict[tuple[bool, bool], Any] = {}
-        self._host: list[_Step] = []
-        self._numeric: list[_Step] = []
+        graph = FlatGraph(model, lambda inner: layers_of(inner, (VocabLookup, MaskedPad)))
+        self._inputs, self.outputs = graph.inputs, Outputs(model, graph)
+        self._host: list[Step] = []
+        self._numeric: list[Step] = []
         on_host = list(self._inputs)
-        for step in steps:
+        for step in graph.steps:
             if all(slot in on_host for slot in step.inputs) and self._belongs_on_host(step):
                 self._host.append(step)
                 on_host += step.outputs
             else:
                 self._numeric.append(step)
-        needed = {slot for step in self._numeric for slot in step.inputs} | set(self._outputs)
-        self._handed_over = [slot for slot in on_host if slot in needed]
-        self._pads = [step for step in self._host if isinstance(step.operation, MaskedPad)]
-        has_one_pad = len(self._pads) == 1
-        self.token_targets = TokenTargets(model, self._pads[0].operation) if has_one_pad else None
-        for step in steps:
-            if isinstance(step.operation, MaskedPad):
-                step.operation.protect(model, origin_of(step.inputs[0].tensor))
-            elif isinstance(step.operation, _NEED_PADDING) and step.inputs[0].tensor.ragged:
+            if isinstance(step.operation, _NEED_PADDING) and step.inputs[0].tensor.ragged:
                 raise VocabError(
                     f"Layer {step.operation.name!r} needs padded rows. "
                     "Put MaskedPad after VocabLookup."
                 )
+        needed = {slot for step in self._numeric for slot in step.inputs} | set(graph.outputs)
+        self._handed_over = [slot for slot in on_host if slot in needed]
 
     @staticmethod
-    def _belongs_on_host(step: _Step) -> bool:
+    def _belongs_on_host(step: Step) -> bool:
         takes_text = any(
             slot.tensor.dtype == "string" or slot.tensor.ragged for slot in step.inputs
         )
-        is_batch_major = not getattr(step.operation, "time_major", False)  # replicas split axis 0
-        return takes_text and is_batch_major and not getattr(step.operation, "weights", None)
+        pads = layers_of(step.operation, MaskedPad)
+        is_batch_major = not any(pad.time_major for pad in pads)  # replicas split axis 0
+        has_weights = isinstance(step.operation, keras.Layer) and step.operation.weights
+        return takes_text and is_batch_major and not has_weights
 
     @property
     def host_layers(self) -> list[keras.Layer]:
         """The layers that XLA never has to compile."""
 
-        def layers(steps: Iterable[_Step]) -> set[keras.Layer]:
-            operations = [
-                step.operation for step in steps if isinstance(step.operation, keras.Layer)
-            ]
-            return {
-                inner for layer in operations for inner in internals.layers_of(layer, keras.Layer)
-            }
+        def layers(steps: Iterable[Step]) -> set[keras.Layer]:
+            return {inner for step in steps for inner in layers_of(step.operation, keras.Layer)}
 
         return list(layers(self._host) - layers(self._numeric))
 
-    @property
-    def pads_to_longest(self) -> bool:
-        return any(step.operation.pad_to == "longest" for step in self._pads)
+    def takes_token_labels(self, output: Output) -> bool:
+        return output.padded_by in self._host
 
-    @property
-    def pads_before(self) -> bool:
-        return any(step.operation.padding == "pre" for step in self._pads)
-
-    @property
-    def has_token_outputs(self) -> bool:
-        return any(
-            mask_of(slot.tensor) is not None or None in slot.tensor.shape[1:]
-            for slot in self._outputs
-        )
-
-    @property
-    def ignores_padding(self) -> bool:
-        """Whether every step that sees a varying width is sure to mask the padding out."""
-        return all(
-            mask_of(slot.tensor) is not None
-            and getattr(step.operation, "supports_masking", False)
-            and not step.operation.activity_regularizer
-            for step in self._numeric
-            for slot in step.inputs
-            if None in slot.tensor.shape[1:]
-        )
-
-    def encoder(self, *, training: bool, coarse_widths: bool) -> Any:
-        """The host stage as a function of (inputs, *targets), which stays traced between calls."""
-        if (training, coarse_widths) not in self._encoders:
-
-            def encode(batch: tuple[Any, ...]) -> tuple[Any, ...]:
-                return self._encode(batch, training=training, coarse_widths=coarse_widths)
-
-            self._encoders[training, coarse_widths] = tf.function(encode, autograph=False)
-        return self._encoders[training, coarse_widths]
-
-    def _encode(
-        self, batch: tuple[Any, ...], *, training: bool, coarse_widths: bool
+    def encode(
+        self, batch: tuple[Any, ...], first_row: tf.Tensor, *, training: bool, coarse_widths: bool
     ) -> tuple[Any, ...]:
-        """Run the host stage, and pad per-token labels and weights like the ids."""
-        inputs, targets = batch[0], batch[1:]
+        """Run the host stage on (inputs, *targets), and pad per-token targets like the ids."""
+        inputs, *targets = batch
         values = dict(zip(self._inputs, keras.tree.flatten(inputs), strict=True))
         for step in self._host:
-            options = {"training": training} if internals.takes_training(step.operation) else {}
-            step.run(values, **({"coarse_width": coarse_widths} if step in self._pads else options))
+            if isinstance(step.operation, MaskedPad):
+                step.run(values, coarse_width=coarse_widths)
+            elif internals.takes_training(step.operation):
+                step.run(values, training=training)
+            else:
+                step.run(values)
         handed = [values[slot] for slot in self._handed_over]
         masks = {
             str(n): mask_of(value) for n, value in enumerate(handed) if mask_of(value) is not None
         }
-        if self.token_targets:
-            ids, padded = values[self._pads[0].inputs[0]], values[self._pads[0].outputs[0]]
-            targets = self.token_targets.aligned(targets, ids, padded, coarse_widths)
-        return Encoded(tuple(handed), masks), *targets
+
+        def align(target: Batch, output: Output, are_labels: bool) -> Batch:
+            step = output.padded_by
+            if step is None or step not in self._host:
+                if isinstance(target, tf.RaggedTensor) and not output.slot.tensor.ragged:
+                    raise VocabError(
+                        f"The rows of labels differ in length, but output {output.name!r} has no "
+                        "step for each token of a MaskedPad that follows a VocabLookup."
+                    )
+                return target
+            mask = mask_of(values[step.outputs[0]])
+            if not are_labels and token_targets.is_per_text(target):
+                return tf.reshape(target, [-1, 1]) * tf.ones_like(mask, target.dtype)
+            if not token_targets.has_rows(target, output):
+                return target
+            masks[f"output {output.name}"] = mask
+            tokens = token_targets.Tokens(
+                step.operation,
+                values[step.inputs[0]],
+                coarse_widths,
+                first_row,
+                _texts(step, values),
+            )
+            return tokens.aligned(target, output, are_labels=are_labels)
+
+        aligned = [
+            self.outputs.map(lambda t, output, n=number: align(t, output, n == 0), target)  # type: ignore[misc]
+            for number, target in enumerate(targets)
+        ]
+        return Encoded(tuple(handed), masks), *aligned
 
     def finish(self, encoded: Encoded) -> Any:
         """Run the numeric stage on what the host stage handed over."""
         values = {}
         for number, (slot, value) in enumerate(zip(self._handed_over, encoded.values, strict=True)):
-            values[slot] = internals.with_mask(
-                _conformed(value, slot), encoded.masks.get(str(number))
-            )
+            values[slot] = with_mask(_conformed(value, slot), encoded.masks.get(str(number)))
         for step in self._numeric:
             step.run(values)
-        outputs = keras.tree.pack_sequence_as(
-            self._output_structure, [values[slot] for slot in self._outputs]
-        )
+        flat = [values[output.slot] for output in self.outputs]
+        for output, value in zip(self.outputs, flat, strict=True):
+            if mask_of(value) is None:  # the loss still has to leave the padding out
+                with_mask(value, encoded.masks.get(f"output {output.name}"))
+        outputs = keras.tree.pack_sequence_as(self._output_structure, flat)
         return outputs[0] if isinstance(outputs, list | tuple) and len(outputs) == 1 else outputs
 
 
-def _conformed(value: Any, slot: _Slot) -> Any:
+def _texts(pad: Step, values: Values) -> tf.Tensor | None:
+    strings = (slot for slot in upstream(pad.inputs[0]) if slot.tensor.dtype == "string")
+    return next((tf.reshape(values[slot], [-1]) for slot in strings), None)
+
+
+def _conformed(value: Batch, slot: Slot) -> Batch:
     """The dtype and rank that the graph declares, as a Functional model would make them."""
     if isinstance(value, tf.RaggedTensor):
         return value
@@ -203,8 +153,4 @@ def _conformed(value: Any, slot: _Slot) -> Any:
         value = value[..., 0]
     if not value.shape[1:].is_compatible_with(shape[1:]):
         raise VocabError(f"Input {slot.tensor.name!r} must have shape {shape}, not {value.shape}.")
-    return (
-        tf.identity(value)
-        if value.dtype == tf.string
-        else tf.identity(tf.cast(value, slot.tensor.dtype))
-    )
+    return tf.identity(value if value.dtype == tf.string else tf.cast(value, slot.tensor.dtype))

@@ -1,117 +1,109 @@
 """Labels and weights for each token, cut and padded as the ids are."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import contextlib
+import dataclasses
+from collections.abc import Mapping
 
 import keras
 import tensorflow as tf
 
 from kerasvocab.graph import arrays
+from kerasvocab.graph.checks import require
+from kerasvocab.inputs.columns import Batch
 from kerasvocab.inputs.sequences import as_rows
-from kerasvocab.keras_compat.internals import mask_of, with_mask
+from kerasvocab.keras_compat.internals import mask_of
 from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.training.outputs import Output
 
 
-def is_per_token(output: keras.KerasTensor) -> bool:
-    return mask_of(output) is not None or None in output.shape[1:2]
+def has_rows(target: Batch, output: Output) -> bool:
+    """Whether `target` holds a label for each token of an output that has tokens."""
+    if isinstance(target, tf.RaggedTensor) or target.shape.rank < 2:
+        return target.shape.rank >= 2
+    # Where a fixed length has lost its mask, labels of that length are the model's own business.
+    return output.has_mask or output.shape[1] is None or target.shape[1] != output.shape[1]
 
 
-class TokenTargets:
-    """For a model with one `MaskedPad`."""
-
-    def __init__(self, model: keras.Model, pad: MaskedPad) -> None:
-        self._pad, self._outputs = pad, model.outputs
-        names = sorted(model.output) if isinstance(model.output, dict) else model.output_names
-        self._outputs_by_name = dict(zip(names, model.outputs, strict=False))
-
-    def _map(self, change: Callable[[Any, keras.KerasTensor], Any], targets: Any) -> Any:
-        """Apply `change` to each output's target."""
-        if isinstance(targets, Mapping):
-            outputs = self._outputs_by_name
-            return {k: change(t, outputs[k]) if k in outputs else t for k, t in targets.items()}
-        if isinstance(targets, tuple):
-            return tuple(change(*pair) for pair in zip(targets, self._outputs, strict=True))
-        return change(targets, self._outputs[0])
-
-    def _has_rows(self, target: Any, output: keras.KerasTensor) -> bool:
-        if isinstance(target, tf.RaggedTensor):
-            return True
-        if target.shape.rank < 2 or is_per_token(output):
-            return target.shape.rank >= 2
-        # A layer such as Conv1D has dropped the mask. Labels of the full width are left as given.
-        return len(output.shape) > 2 and target.shape[1] != output.shape[1] == self._pad.max_len
-
-    def ragged(self, batch: tuple[Any, ...]) -> tuple[Any, ...]:
-        """One form for all batches of a stream, whether or not a batch's rows are equally long."""
-
-        def labels(target: Any, output: keras.KerasTensor) -> Any:
-            if not self._has_rows(target, output):
-                return target
-            values, splits = as_rows(target)
-            return tf.RaggedTensor.from_row_splits(
-                tf.cast(values, tf.float32), splits, validate=False
-            )
-
-        def weights(target: Any, output: keras.KerasTensor) -> Any:
-            return target if _is_per_text(target) else labels(target, output)
-
-        inputs, *targets = batch
-        return inputs, *map(self._map, (labels, weights), targets)
-
-    def aligned(
-        self, targets: tuple[Any, ...], ids: Any, padded: tf.Tensor, coarse_width: bool
-    ) -> tuple[Any, ...]:
-        """(labels, weights) in the layout of the `padded` ids."""
-
-        def labels(target: Any, output: keras.KerasTensor) -> Any:
-            if not self._has_rows(target, output):
-                return target
-            return self._pad.pad_like(self._real_labels(target, ids), ids, coarse_width)
-
-        def weights(target: Any, output: keras.KerasTensor) -> Any:
-            if _is_per_text(target) and is_per_token(output):
-                return tf.reshape(target, [-1, 1]) * tf.ones_like(padded, target.dtype)
-            return target if _is_per_text(target) else labels(target, output)
-
-        return tuple(map(self._map, (labels, weights), targets))
-
-    def _real_labels(self, target: Any, ids: Any) -> tf.RaggedTensor:
-        """Rows as long as those of the ids. Rows of one length may have been padded already."""
-        values, splits = as_rows(target)
-        given, tokens = arrays.lengths_of(splits), arrays.lengths_of(as_rows(ids).splits)
-        kept = tf.minimum(tokens, self._pad.max_len) if self._pad.max_len else tokens
-        is_padded = tf.reduce_all(tf.equal(given, given[:1]) & (given >= kept))
-        message = (
-            "Each text needs one label for each of its tokens. Compare with vocab.encode(text)."
-        )
-        fits = is_padded | tf.reduce_all(tf.equal(given, tokens))
-        with tf.control_dependencies([tf.Assert(fits, [message])]):
-            used = tf.minimum(given, tokens)
-        starts = splits[1:] - used if self._pad.padding == "pre" else splits[:-1]
-        places = arrays.spans(starts, starts + used)
-        return tf.RaggedTensor.from_row_splits(
-            arrays.take(values, places.values), places.splits, validate=False
-        )
-
-
-def _is_per_text(weights: Any) -> bool:
+def is_per_text(weights: Batch) -> bool:
     return isinstance(weights, tf.Tensor) and weights.shape.as_list()[1:] in ([], [1])
 
 
-def counting_each_token(output: Any) -> Any:
-    """Keras's metrics average a mask over its width, so wider batches would count for less."""
-    mask = mask_of(output)
-    if mask is None or mask.shape.rank != 2:
-        return output
-    width = tf.cast(tf.shape(mask)[1], tf.float32)
-    return with_mask(tf.identity(output), tf.cast(mask, tf.float32) * width)
+@dataclasses.dataclass
+class Tokens:
+    """One batch, as it went into a pad."""
+
+    pad: MaskedPad
+    ids: Batch
+    coarse_width: bool
+    first_row: tf.Tensor  # its place in the data, for messages
+    texts: tf.Tensor | None
+
+    def aligned(self, target: Batch, output: Output, *, are_labels: bool) -> tf.Tensor:
+        padded = self.pad.pad_like(self._real(target, are_labels), self.ids, self.coarse_width)
+        lacks_axis = are_labels and padded.shape.rank == 2 and output.shape[2:] == (1,)
+        return padded[..., None] if lacks_axis else padded
+
+    def _real(self, target: Batch, are_labels: bool) -> tf.Tensor:
+        """One label for each id. Rows that were padded with zeros lose that padding."""
+        values, splits = as_rows(target)
+        given = arrays.lengths_of(splits)
+        ids = as_rows(self.ids, mask_of(self.ids))
+        tokens = arrays.lengths_of(ids.splits)
+        max_len, is_before = self.pad.max_len, self.pad.padding == "pre"
+        # Lists of one length may be labels for words, which are not always tokens.
+        may_be_padded = tf.equal(given, max_len or -1)
+        if not isinstance(target, tf.RaggedTensor):
+            may_be_padded |= given >= tokens
+        used = tf.minimum(given, tokens)
+        starts = splits[1:] - used if is_before else splits[:-1]
+        if are_labels:
+            labelled = arrays.splits_of(tf.cast(_classes(values) > 0, tf.int32))
+            in_use = arrays.take(labelled, starts + used) - arrays.take(labelled, starts)
+            may_be_padded &= in_use == arrays.lengths_of(arrays.take(labelled, splits))
+        with self._requiring(may_be_padded | (given == tokens), given, tokens, are_labels):
+            # A row that was cut already lacks the labels of the tokens that will be cut.
+            lacking = tokens - used if self.pad.truncating == "pre" else 0
+            rows = arrays.row_numbers(ids.splits)
+            places = tf.range(tf.size(rows)) + arrays.take(starts - lacking - ids.splits[:-1], rows)
+        first = arrays.take(starts, rows)
+        return arrays.take(
+            values, tf.clip_by_value(places, first, first + arrays.take(used, rows) - 1)
+        )
+
+    def _requiring(
+        self, fits: tf.Tensor, given: tf.Tensor, tokens: tf.Tensor, are_labels: bool
+    ) -> contextlib.AbstractContextManager[None]:
+        row = tf.argmin(tf.cast(fits, tf.int32), output_type=tf.int32)
+        text = (
+            [] if self.texts is None else [' ("', tf.strings.substr(self.texts[row], 0, 40), '")']
+        )
+        return require(
+            tf.reduce_all(fits),
+            *[
+                "Row ",
+                self.first_row + row,
+                *text,
+                " has ",
+                tokens[row],
+                " tokens and ",
+                given[row],
+            ],
+            f" {'labels' if are_labels else 'weights'}. Give one for each id of "
+            "vocab.encode(text), or an array padded with zeros.",
+        )
+
+
+def _classes(labels: tf.Tensor) -> tf.Tensor:
+    """A flat run of labels as numbers, whether they are sparse or one-hot."""
+    if labels.shape.rank == 1 or labels.shape[-1] == 1:
+        return tf.cast(tf.reshape(labels, [-1]), tf.float32)
+    return tf.cast(tf.argmax(tf.reshape(labels, [tf.shape(labels)[0], -1]), -1), tf.float32)
 
 
 def class_weights(labels: tf.Tensor, class_weight: Mapping[int, float]) -> tf.Tensor:
     """A weight for each token. Keras would take a row of labels for one one-hot label."""
-    if labels.shape.rank == 3:
-        labels = labels[..., 0] if labels.shape[-1] == 1 else tf.argmax(labels, -1)
-    weights = tf.ones_like(labels, keras.config.floatx())
+    classes = _classes(as_rows(labels).values)
+    weights = tf.ones_like(classes, keras.config.floatx())
     for label, weight in class_weight.items():
-        weights = tf.where(tf.equal(tf.cast(labels, tf.int32), int(label)), float(weight), weights)
-    return weights
+        weights = tf.where(classes == float(label), float(weight), weights)
+    return tf.reshape(weights, tf.shape(labels)[:2])

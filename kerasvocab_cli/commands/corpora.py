@@ -9,13 +9,15 @@ from kerasvocab.corpus.reader import Reader
 from kerasvocab.errors import VocabError
 from kerasvocab.reporting import page, plots
 from kerasvocab.unicode.token_bytes import visible
+from kerasvocab.util import extras, files
 from kerasvocab_cli import console, flags
 
 
 def build(options: Namespace) -> None:
-    flags.check_output(
-        options.output, *options.files, options.stop_words, marker=flags.VOCAB_MARKER
-    )
+    if not (options.beam and files.is_remote(options.output)):  # Beam has its own file systems
+        flags.check_output(
+            options.output, *options.files, options.stop_words, marker=flags.VOCAB_MARKER
+        )
     settings = {"size": options.size, "min_count": options.min_count}
     rules = flags.rules(options, options.kind)
     if options.beam:
@@ -35,10 +37,7 @@ def build(options: Namespace) -> None:
 
 
 def _build_on_beam(options: Namespace, **settings: Any) -> None:
-    try:
-        from kerasvocab import beam
-    except ImportError:
-        raise VocabError('--beam needs the "beam" extra: pip install ".[beam]".') from None
+    beam = extras.imported("kerasvocab.beam", "beam", "--beam")
     reader, transform = Reader(**flags.reading(options)), beam.BuildVocab(**settings)
     try:
         beam.build_from_files(
@@ -54,7 +53,7 @@ def _build_on_beam(options: Namespace, **settings: Any) -> None:
 
 def report(options: Namespace) -> None:
     flags.check_output(
-        options.output, *options.files, options.vocab, options.stop_words, marker=flags.PAGE_MARKER
+        options.output, *options.files, options.vocab, options.stop_words, marker=page.MARKER
     )
     if options.output:
         plots.require_matplotlib()

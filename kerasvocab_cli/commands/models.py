@@ -13,6 +13,7 @@ from kerasvocab.interop import importing
 from kerasvocab.serving import migrate as migration
 from kerasvocab.serving import old_models
 from kerasvocab.unicode.token_bytes import visible
+from kerasvocab.util import files
 from kerasvocab_cli import console, flags
 
 
@@ -43,10 +44,9 @@ def migrate(options: Namespace) -> None:
     )
     unknown = "have no id" if vocab.unk_id is None else f"get id {vocab.unk_id}"
     summary = [f"vocabulary  {len(vocab):,} {vocab.kind} ids; unknown words {unknown}"]
-    if source.kind == "index" and not options.split:
-        summary.append(
-            "rules       the file holds none, so the Tokenizer's defaults apply; see --split"
-        )
+    if source.kind in ("index", "word list") and not options.split:
+        whose = "the Tokenizer" if source.kind == "index" else "TextVectorization"
+        summary.append(f"rules       the file holds none, so {whose}'s defaults apply; see --split")
     if options.model:
         summary += _migrate_model(options, source, vocab)
     else:
@@ -55,7 +55,9 @@ def migrate(options: Namespace) -> None:
 
 
 def _migrate_model(options: Namespace, source: importing.Found, vocab: kv.Vocab) -> list[str]:
-    model = old_models.load(options.model, options.allow_code)
+    sides = migration.sides_for(source, options.padding, options.truncating)
+    with files.local_copy(options.model) as path:
+        model = old_models.load(path, options.allow_code)
     fixed = migration.input_length(model)
     if not (options.max_len or migration.has_embedding(model)):
         raise VocabError(
@@ -71,28 +73,25 @@ def _migrate_model(options: Namespace, source: importing.Found, vocab: kv.Vocab)
         )
     if fixed not in (None, max_len):
         raise VocabError(f"--max-len is {max_len}, but the model takes {fixed} ids.")
-    usual = "post" if source.kind in ("layer", "hugging face") else "pre"
-    sides = {side: getattr(options, side) or usual for side in ("padding", "truncating")}
     samples = kv.read_texts(options.samples, **flags.reading(options)) if options.samples else None
     compared = migration.export(
         source, vocab, model, options.output, max_len=max_len, samples=samples, **sides
     )
-    same_ids = "same ids, " if source.kind == "tokenizer" else ""  # no other source is rerun
-    assumed = " (the default: check your old code, and pass --{} if it differs)"
+    measure = (
+        f"{compared.text_count:,} texts: %slargest difference {compared.largest_difference:.1e}"
+    )
     return [
         f"max_len     {max_len}",
-        *(
-            f"{side:12}{value}{'' if getattr(options, side) else assumed.format(side)}"
-            for side, value in sides.items()
-        ),
-        f"compared    {compared.text_count:,} texts: {same_ids}"
-        f"largest difference {compared.largest_difference:.1e}",
+        *(f"{side:12}{value}" for side, value in sides.items()),
+        f"compared    {measure % 'same ids, '}"
+        if source.kind == "tokenizer"
+        else f"checked     {measure % ''}, on our ids. The old tokenizer was not run",
     ]
 
 
 def predict(options: Namespace) -> None:
     try:
-        loaded = tf.saved_model.load(options.export)
+        loaded = tf.saved_model.load(files.resolved(options.export))
         signature = loaded.signatures["serving_default"]
     except (OSError, KeyError, ValueError, tf.errors.OpError):
         raise VocabError(
@@ -104,7 +103,7 @@ def predict(options: Namespace) -> None:
             f"{options.export} does not take text alone. "
             "Make it with kv.export or kerasvocab migrate."
         )
-    for batch in console.input_batches(options.texts, 64, **flags.reading(options)):
+    for batch in console.input_batches(options, 64):
         strings = texts.as_tensor(batch)
         outputs = signature(**{name: strings[:, None] if spec.shape.rank == 2 else strings})
         columns = {key: _plain(values.numpy()) for key, values in sorted(outputs.items())}

@@ -7,12 +7,12 @@ from argparse import Namespace
 import kerasvocab as kv
 from kerasvocab.spec import sealed_json
 from kerasvocab.unicode.token_bytes import visible
-from kerasvocab_cli import console, flags
+from kerasvocab_cli import console
 
 
 def encode(options: Namespace) -> None:
     vocab = kv.Vocab.load(options.vocab)
-    for batch in console.input_batches(options.texts, 2048, **flags.reading(options)):
+    for batch in console.input_batches(options, 2048):
         for row in vocab.encode(batch):
             if options.tokens:
                 console.print_json([vocab.tokens[id] for id in row])
@@ -22,7 +22,7 @@ def encode(options: Namespace) -> None:
 
 def decode(options: Namespace) -> None:
     vocab = kv.Vocab.load(options.vocab)
-    for (line,) in console.input_batches([" ".join(options.ids)] if options.ids else [], 1):
+    for (line,) in console.batches_of([" ".join(options.ids)] if options.ids else [], 1):
         fields = re.sub(r"[\[\],;]", " ", line).split()
         text = vocab.decode(
             [

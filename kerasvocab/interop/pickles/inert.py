@@ -76,7 +76,8 @@ def call(function: Any, arguments: Any) -> Any:
     if name == "builtins.bytes" and not arguments:
         return b""
     if name == "numpy.core.multiarray.scalar" and len(arguments) == 2:
-        values = _values(*arguments)
+        is_empty_string = arguments[1] == b"" and isinstance(arguments[0], Inert)
+        values = [""] if is_empty_string else _values(*arguments)
         return values[0] if values else Inert(name, arguments)
     return Inert(name, arguments)
 

@@ -1,0 +1,59 @@
+"""Small tools for tf.data pipelines over examples: any nesting of tensors with one length."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab.errors import VocabError
+
+Examples = Any
+
+
+def example_count(examples: Examples) -> int:
+    sizes = {int(part.shape[0]) for part in keras.tree.flatten(examples)}
+    if len(sizes) > 1:
+        raise VocabError(
+            f"Inputs, labels and weights must have one length, but they have {sorted(sizes)}."
+        )
+    return sizes.pop()
+
+
+def select(examples: Examples, rows: tf.Tensor | np.ndarray) -> Examples:
+    return tf.nest.map_structure(lambda part: tf.gather(part, rows), examples)
+
+
+def random_seed() -> int:
+    """A seed that follows `keras.utils.set_random_seed`."""
+    return int(np.random.randint(2**31))
+
+
+def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Without the autotuning thread, whose sleep can hold up the end of a pass by seconds."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
+def spec_of(batch: Examples) -> Examples:
+    """For batches of any size."""
+
+    def spec(part: tf.Tensor | tf.RaggedTensor) -> tf.TypeSpec:
+        shape = [None, *part.shape[1:]]
+        if isinstance(part, tf.RaggedTensor):
+            return tf.RaggedTensorSpec(shape, part.dtype, part.ragged_rank, part.row_splits.dtype)
+        return tf.TensorSpec(shape, part.dtype)
+
+    return tf.nest.map_structure(spec, batch)
+
+
+def generated(
+    batches: Callable[[], Iterable[Examples]], spec: Examples, count: int | None
+) -> tf.data.Dataset:
+    """What `batches()` yields, made a few steps ahead on a thread of the pipeline."""
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=spec)
+    if count:
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
+    return untuned(dataset.prefetch(4))
