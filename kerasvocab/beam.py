@@ -3,18 +3,21 @@
 import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import BinaryIO
 
 import apache_beam as beam
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 from apache_beam.transforms.window import GlobalWindows
+from apache_beam.utils.windowed_value import WindowedValue
 
 from kerasvocab.corpus.reader import Reader, sources_of
 from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError, require_count
-from kerasvocab.rules import TextRules, rules_for
+from kerasvocab.inputs.texts import Text
+from kerasvocab.kinds import model_for
+from kerasvocab.rules import Kind, TextRules, rules_for
 from kerasvocab.spec.vocab_file import Frequencies
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files
@@ -30,16 +33,16 @@ class _CountBundle(beam.DoFn):
         self._rules = rules
 
     def start_bundle(self) -> None:
-        self._texts: list[Any] = []
+        self._texts: list[Text] = []
         self._size = 0
 
-    def process(self, text: Any) -> Iterator[tuple[bytes, int]]:
+    def process(self, text: Text) -> Iterator[tuple[bytes, int]]:
         self._texts.append(text)
         self._size += 1 + (len(text) if isinstance(text, str | bytes) else 0)
         if self._size >= _BATCH_CHARACTERS:
             yield from self._count()
 
-    def finish_bundle(self) -> Iterator[Any]:
+    def finish_bundle(self) -> Iterator[WindowedValue]:
         yield from map(GlobalWindows.windowed_value, self._count())
 
     def _count(self) -> list[tuple[bytes, int]]:
@@ -59,7 +62,7 @@ class BuildVocab(beam.PTransform):
     def __init__(
         self,
         *,
-        kind: str | None = None,
+        kind: Kind | None = None,
         size: int | None = None,
         min_count: int = 1,
         rules: TextRules | None = None,
@@ -69,7 +72,8 @@ class BuildVocab(beam.PTransform):
         self._size = None if size is None else require_count("size", size, minimum=2)
         self._min_count = require_count("min_count", min_count)
 
-    def expand(self, texts: Any) -> Any:
+    def expand(self, texts: beam.PCollection) -> beam.PCollection:
+        """Add the steps to a pipeline."""
         rules, size, min_count = self._rules, self._size, self._min_count
         counts = (
             texts
@@ -78,7 +82,7 @@ class BuildVocab(beam.PTransform):
         )
         histogram = counts | beam.Values() | "Histogram" >> beam.combiners.Count.PerElement()
         ranked = counts | "Rank" >> beam.MapTuple(lambda word, count: (-count, word))
-        keeps_whole_words = rules.kind in ("word", "char")
+        keeps_whole_words = model_for(rules).keeps_whole_words
         if keeps_whole_words:
             ranked |= "Rare" >> beam.Filter(lambda pair: -pair[0] >= min_count)
         gather = (
@@ -100,13 +104,13 @@ def _build(
     size: int | None,
     min_count: int,
 ) -> Vocab:
-    counts = Counts._of({token_bytes.from_bytes(word): -negated for negated, word in ranked}, rules)
+    counts = Counts.of({token_bytes.from_bytes(word): -negated for negated, word in ranked}, rules)
     vocab = build_vocab(counts, size=size, min_count=min_count)
-    if rules.kind not in ("word", "char"):
+    if not model_for(rules).keeps_whole_words:
         return vocab
-    kept = vocab._frequencies.counts
+    kept = vocab.frequencies.counts
     left_out = Counter(dict(histogram.items())) - Counter(kept)
-    return Vocab(vocab._lexicon, Frequencies(kept, tuple(sorted(left_out.items(), reverse=True))))
+    return Vocab(vocab.lexicon, Frequencies(kept, tuple(sorted(left_out.items(), reverse=True))))
 
 
 def build_from_files(
@@ -144,9 +148,9 @@ def _sources(path: str) -> list[tuple[str, bool]]:
     return found
 
 
-def _open(path: str) -> Any:
+def _open(path: str) -> BinaryIO:
     stream = FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
-    return stream if hasattr(stream, "peek") else io.BufferedReader(stream)
+    return stream if hasattr(stream, "peek") else io.BufferedReader(stream)  # type: ignore[type-var, arg-type]
 
 
 def _save(vocab: Vocab, path: str) -> None:
@@ -156,5 +160,5 @@ def _save(vocab: Vocab, path: str) -> None:
     # Beam's own file systems, which are those that its workers have credentials for.
     partial = f"{path}.partial"
     with FileSystems.create(partial, compression_type=CompressionTypes.UNCOMPRESSED) as file:
-        file.write(vocab._to_json().encode("ascii"))
+        file.write(vocab.to_json().encode("ascii"))
     FileSystems.rename([partial], [path])

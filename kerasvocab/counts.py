@@ -1,34 +1,27 @@
 """Word counts that can be added up, stored, and built into a vocabulary."""
 
 import collections
-import operator
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import ItemsView, Iterator, Mapping
 
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import stop_words
 from kerasvocab.graph.tally import Tally
-from kerasvocab.inputs.texts import map_batches
-from kerasvocab.rules import TextRules, rules_for
+from kerasvocab.inputs.texts import Texts, map_batches
+from kerasvocab.kinds import model_for
+from kerasvocab.kinds.base import ranked
+from kerasvocab.rules import Kind, TextRules, rules_for
 from kerasvocab.spec import sealed_json
-from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files
 
 FORMAT = "kerasvocab counts"
 
 
-def spell_words(words: list[bytes], rules: TextRules) -> list[str]:
-    if rules.kind == "bpe":
-        return list(map(token_bytes.to_byte_alphabet, words))
-    return token_bytes.all_from_bytes(words)
-
-
-def count_words(texts: Iterable[Any], rules: TextRules) -> dict[str, int]:
+def count_words(texts: Texts, rules: TextRules) -> dict[str, int]:
     tally = Tally(rules)
     for counted in map_batches(tally.count, texts, "Counting"):
         tally.add(counted)
     words, totals = tally.totals()
-    return dict(zip(spell_words(words, rules), totals, strict=True))
+    return dict(zip(model_for(rules).spell(words), totals, strict=True))
 
 
 class Counts(Mapping[str, int]):
@@ -43,37 +36,42 @@ class Counts(Mapping[str, int]):
     """
 
     def __init__(
-        self, texts: Iterable[Any] = (), *, kind: str | None = None, rules: TextRules | None = None
+        self, texts: Texts = (), *, kind: Kind | None = None, rules: TextRules | None = None
     ) -> None:
         self._rules = rules_for(kind, rules)
         stop_words.require_matchable(self._rules)
         self._counts = count_words(texts, self._rules)
 
     @classmethod
-    def _of(cls, counts: dict[str, int], rules: TextRules) -> "Counts":
+    def of(cls, counts: Mapping[str, int], rules: TextRules) -> "Counts":
+        """Counts that were made elsewhere, of words as these rules spell them."""
         made = cls.__new__(cls)
-        made._counts, made._rules = counts, rules
+        made._counts, made._rules = dict(counts), rules
         return made
 
     @property
     def rules(self) -> TextRules:
+        """The rules that made the words."""
         return self._rules
 
     @property
     def total(self) -> int:
+        """The number of words, repeats included."""
         return sum(self._counts.values())
 
     def most_common(self, n: int | None = None) -> list[tuple[str, int]]:
         """By falling count; ties in code point order, whatever the corpus's order."""
-        items = sorted(self._counts.items(), key=operator.itemgetter(0))
-        items.sort(key=operator.itemgetter(1), reverse=True)
-        return items[:n]
+        return ranked(self._counts)[:n]
 
     def __getitem__(self, word: str) -> int:
         return self._counts[word]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._counts)
+
+    def items(self) -> ItemsView[str, int]:
+        """The words with their counts."""
+        return self._counts.items()
 
     def __len__(self) -> int:
         return len(self._counts)
@@ -90,20 +88,22 @@ class Counts(Mapping[str, int]):
             )
         summed = collections.Counter(self._counts)
         summed.update(other._counts)
-        return self._of(dict(summed), self.rules)
+        return self.of(summed, self.rules)
 
     def __radd__(self, other: object) -> "Counts":
         return self if other == 0 else NotImplemented  # `sum` starts from 0
 
     def save(self, path: files.StrPath) -> None:
+        """Write one JSON file, all or nothing. It never replaces a file of another kind."""
         rows = [(sealed_json.store_text(word), count) for word, count in self.most_common()]
         content = {"rules": sealed_json.store_rules(self.rules), "counts": rows}
         sealed_json.write(path, FORMAT, sealed_json.dumps(FORMAT, content))
 
     @classmethod
     def load(cls, path: files.StrPath) -> "Counts":
+        """Read what `save` wrote."""
         with sealed_json.reading(FORMAT, files.read_bytes(path), path) as content:
             counts = {
                 sealed_json.restore_text(word): int(count) for word, count in content["counts"]
             }
-            return cls._of(counts, sealed_json.restore_rules(content["rules"]))
+            return cls.of(counts, sealed_json.restore_rules(content["rules"]))

@@ -1,12 +1,19 @@
 """Sequences stored step by step without padding, in the layout of PyTorch's PackedSequence."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
-from kerasvocab.inputs.sequences import as_ragged, as_rows, is_listed, swap_time_and_batch
+from kerasvocab.inputs.sequences import (
+    Sequences,
+    as_ragged,
+    as_rows,
+    is_listed,
+    swap_time_and_batch,
+)
 from kerasvocab.keras_compat import internals
 
 
@@ -24,7 +31,12 @@ def _count_above(descending: tf.Tensor, limit: tf.Tensor) -> tf.Tensor:
     return arrays.search(-descending, -tf.range(limit))
 
 
-def pack(sequences: Any, lengths: Any = None, *, time_major: bool = False) -> Packed:
+def pack(
+    sequences: Sequences | tf.Tensor | tf.RaggedTensor,
+    lengths: Iterable[int] | None = None,
+    *,
+    time_major: bool = False,
+) -> Packed:
     """Pack ids or feature vectors. Differentiable, and usable in a graph.
 
     Args:

@@ -3,16 +3,23 @@
 import dataclasses
 import os
 import re
-from collections.abc import Collection, Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Literal, get_args
 
 from kerasvocab.corpus import word_lists
 from kerasvocab.errors import VocabError, require_choice
 from kerasvocab.unicode import patterns, unicode_tables
 
+Kind = Literal["word", "char", "bpe", "wordpiece"]
+Split = Literal["words", "spaces", "separator", "whole", "characters", "gpt2", "bert"]
 KERAS_FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
 WORD_SPLITS = ("words", "spaces", "separator", "whole")
-SPLIT_OF_KIND = {"word": "words", "char": "characters", "bpe": "gpt2", "wordpiece": "bert"}
+SPLIT_OF_KIND: dict[Kind, Split] = {
+    "word": "words",
+    "char": "characters",
+    "bpe": "gpt2",
+    "wordpiece": "bert",
+}
 SUBWORD_SPLITS = ("gpt2", "bert")
 
 
@@ -45,7 +52,7 @@ class TextRules:
     lowercase: bool | Literal["ascii"] = True
     substitutions: Sequence[tuple[str, str]] = ()
     substitute_first: bool = False
-    split: str = "words"
+    split: Split = "words"
     separator: str = " "
     filters: str = ""
     prefix_space: bool = False
@@ -54,7 +61,7 @@ class TextRules:
     def __post_init__(self) -> None:
         require_choice("normalize", self.normalize, ("NFKC", "NFC", None))
         require_choice("lowercase", self.lowercase, (True, False, "ascii"))
-        require_choice("split", self.split, (*WORD_SPLITS, "characters", *SUBWORD_SPLITS))
+        require_choice("split", self.split, get_args(Split))
         for flag in ("strip_accents", "substitute_first", "prefix_space", "lowercase"):
             if flag != "lowercase" or self.lowercase != "ascii":
                 require_choice(flag, getattr(self, flag), (True, False))
@@ -78,9 +85,9 @@ class TextRules:
         return cls(**{"normalize": None, "split": "separator", "filters": KERAS_FILTERS, **changes})
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> Kind:
         """The kind of vocabulary that this way of splitting serves."""
-        kinds = {split: kind for kind, split in SPLIT_OF_KIND.items()}
+        kinds: dict[Split, Kind] = {split: kind for kind, split in SPLIT_OF_KIND.items()}
         return kinds.get(self.split, "word")
 
     @property
@@ -89,7 +96,7 @@ class TextRules:
         return unicode_tables.TOKENIZERS if self.split in SUBWORD_SPLITS else unicode_tables.UNICODE
 
 
-def rules_for(kind: str | None, rules: TextRules | None) -> TextRules:
+def rules_for(kind: Kind | None, rules: TextRules | None) -> TextRules:
     """The rules to build a `kind` of vocabulary with: its defaults, or `rules` with its split."""
     if rules is not None and not isinstance(rules, TextRules):
         raise VocabError(f"rules must be a TextRules, not {type(rules).__name__}.")
@@ -107,7 +114,7 @@ def rules_for(kind: str | None, rules: TextRules | None) -> TextRules:
     return dataclasses.replace(rules, split=SPLIT_OF_KIND[kind])
 
 
-def _checked_substitutions(pairs: Any) -> tuple[tuple[str, str], ...]:
+def _checked_substitutions(pairs: Iterable[object]) -> tuple[tuple[str, str], ...]:
     checked = []
     for pair in pairs.items() if isinstance(pairs, dict) else pairs:
         if not isinstance(pair, list | tuple) or len(pair) != 2:

@@ -5,18 +5,20 @@ import functools
 import operator
 import types
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
-from kerasvocab.building import growth
 from kerasvocab.counts import Counts, count_words
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.graph import stop_words
+from kerasvocab.graph.decoder import Decoder
 from kerasvocab.graph.encoder import Encoder
-from kerasvocab.inputs.texts import map_batches
-from kerasvocab.rules import TextRules, rules_for
-from kerasvocab.spec import sealed_json, vocab_file
+from kerasvocab.inputs.texts import Texts, map_batches
+from kerasvocab.kinds import model_for
+from kerasvocab.kinds.base import Trained
+from kerasvocab.rules import Kind, TextRules, rules_for
+from kerasvocab.spec import hugging_face_files, sealed_json, vocab_file
 from kerasvocab.spec.lexicon import END, START, Lexicon
 from kerasvocab.spec.vocab_file import Frequencies
 from kerasvocab.unicode import token_bytes
@@ -39,38 +41,54 @@ class Vocab:
     def __init__(self, lexicon: Lexicon, frequencies: Frequencies | None = None) -> None:
         if not isinstance(lexicon, Lexicon):
             raise VocabError("Make a Vocab with build_vocab, import_vocab or Vocab.load.")
-        self._lexicon = lexicon
-        self._frequencies = frequencies or Frequencies((0,) * len(lexicon.tokens))
+        self._model = model_for(lexicon.rules)
+        self._model.check(lexicon)
+        self._trained = Trained(lexicon, frequencies or Frequencies((0,) * len(lexicon.tokens)))
 
     @property
-    def kind(self) -> str:
+    def lexicon(self) -> Lexicon:
+        """All that decides an id, as plain data. For the package's own modules."""
+        return self._trained.lexicon
+
+    @property
+    def frequencies(self) -> Frequencies:
+        """Each id's count, as plain data. For the package's own modules."""
+        return self._trained.frequencies
+
+    @property
+    def kind(self) -> Kind:
+        """One of "word", "char", "bpe" and "wordpiece"."""
         return self.rules.kind
 
     @property
     def rules(self) -> TextRules:
-        return self._lexicon.rules
+        """How text is cleaned and split."""
+        return self.lexicon.rules
 
     @property
     def tokens(self) -> tuple[str | None, ...]:
         """The token of each id. None marks an id that an imported index left unused."""
-        return self._lexicon.tokens
+        return self.lexicon.tokens
 
     @property
     def pad_id(self) -> int:
-        return self._lexicon.pad_id
+        """The id that `MaskedPad` pads with."""
+        return self.lexicon.pad_id
 
     @property
     def unk_id(self) -> int | None:
         """None where an imported vocabulary drops unknown words, or has none."""
-        return self._lexicon.unk_id
+        return self.lexicon.unk_id
 
     @property
     def start_id(self) -> int | None:
-        return self._lexicon.start_id
+        """None unless it was imported with one, or comes from `with_start_end`."""
+        return self.lexicon.start_id
 
     @property
     def end_id(self) -> int | None:
-        return self._lexicon.end_id
+        """None unless it was imported with one, or comes from `with_start_end`."""
+        return self.lexicon.end_id
 
     @property
     def counts(self) -> Mapping[str, int]:
@@ -80,24 +98,24 @@ class Vocab:
     @functools.cached_property
     def _counts(self) -> Mapping[str, int]:
         return types.MappingProxyType(
-            {t: self._frequencies.counts[id] for t, id in self._ids.items()}
+            {t: self.frequencies.counts[id] for t, id in self._ids.items()}
         )
 
     @property
     def total_count(self) -> int:
         """The number of tokens in the corpus, including those that got no id."""
-        counts, left_out = self._frequencies
+        counts, left_out = self.frequencies
         return sum(counts) + sum(count * words for count, words in left_out)
 
     @property
     def distinct_count(self) -> int:
         """The number of distinct tokens in the corpus, including those that got no id."""
-        counts, left_out = self._frequencies
+        counts, left_out = self.frequencies
         return len(counts) - counts.count(0) + sum(words for _, words in left_out)
 
     def coverage(self, n: int | None = None) -> float:
         """The share of the corpus that its `n` commonest tokens make up; by default, those kept."""
-        counts, left_out = self._frequencies
+        counts, left_out = self.frequencies
         if not self.total_count:
             raise VocabError("This vocabulary holds no counts, so its coverage is unknown.")
         if n is None:
@@ -110,16 +128,27 @@ class Vocab:
 
     @functools.cached_property
     def _ids(self) -> Mapping[str, int]:
-        lexicon = self._lexicon
+        lexicon = self.lexicon
         return {**{lexicon.token(id): id for id in lexicon.reserved_ids}, **lexicon.ids}
 
     @functools.cached_property
-    def _encoder(self) -> Encoder:
-        return Encoder(self._lexicon)
+    def encoder(self) -> Encoder:
+        """The graph from texts to ids, which every `VocabLookup` of this vocabulary shares."""
+        return Encoder(self.lexicon, self._model.word_encoder)
 
     @functools.cached_property
-    def _fingerprint(self) -> str:
-        return vocab_file.fingerprint(self._lexicon)
+    def decoder(self) -> Decoder:
+        """The graph from ids to texts."""
+        return Decoder(self._surfaces, self._model.joiner(self.rules), self.unk_id)
+
+    @functools.cached_property
+    def _surfaces(self) -> list[bytes]:
+        return self._model.surfaces(self.lexicon)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 of all that decides the ids. It never changes between releases."""
+        return vocab_file.fingerprint(self.lexicon)
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -135,30 +164,38 @@ class Vocab:
 
     def __eq__(self, other: object) -> bool:
         """Equal vocabularies give the same ids. Their counts may differ."""
-        return isinstance(other, Vocab) and self._fingerprint == other._fingerprint
+        return isinstance(other, Vocab) and self.fingerprint == other.fingerprint
 
     def __hash__(self) -> int:
-        return hash(self._fingerprint)
+        return hash(self.fingerprint)
 
     def __repr__(self) -> str:
         return f"<Vocab: {len(self):,} {self.kind} tokens>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Vocab._from_json, (self._to_json(), "The pickled vocabulary")
+    def __reduce__(self) -> tuple[object, ...]:
+        return Vocab._from_json, (self.to_json(), "The pickled vocabulary")
 
-    def encode(self, texts: Any) -> Any:
+    @overload
+    def encode(self, texts: str | bytes) -> list[int]: ...  # type: ignore[overload-overlap]
+    @overload
+    def encode(self, texts: Texts) -> list[list[int]]: ...
+    def encode(self, texts: str | bytes | Texts) -> list[int] | list[list[int]]:
         """A list of ids for one text, or a list of such lists for an iterable of texts."""
         if isinstance(texts, str | bytes):
             return self.encode([texts])[0]
         rows: list[list[int]] = []
-        for batch in map_batches(self._encoder, texts, "Encoding"):
+        for batch in map_batches(self.encoder, texts, "Encoding"):
             ids, splits = batch.values.numpy(), batch.row_splits.numpy().tolist()
             rows += [
                 ids[start:end].tolist() for start, end in zip(splits, splits[1:], strict=False)
             ]
         return rows
 
-    def decode(self, ids: Any) -> Any:
+    @overload
+    def decode(self, ids: Iterable[int]) -> str: ...
+    @overload
+    def decode(self, ids: Iterable[Iterable[int]]) -> list[str]: ...
+    def decode(self, ids: Any) -> str | list[str]:
         """The text of a list of ids, or a list of texts for rows, without pad, start and end."""
         ids = ids.to_list() if hasattr(ids, "to_list") else ids
         ids = ids.to_pylist() if hasattr(ids, "to_pylist") else ids
@@ -168,40 +205,32 @@ class Vocab:
         ids = list(ids)
         if ids and np.ndim(ids[0]):
             return [self.decode(row) for row in ids]
-        surfaces = self._lexicon.surfaces
+        surfaces = self._surfaces
         for id in ids:
             if not hasattr(id, "__index__") or not 0 <= operator.index(id) < len(surfaces):
                 raise VocabError(
                     f"{id!r} is not an id of this vocabulary: they run from 0 to {len(self) - 1}."
                 )
         return token_bytes.from_bytes(
-            b"".join(surfaces[id] for id in ids).removeprefix(self._lexicon.joiner)
+            b"".join(surfaces[id] for id in ids).removeprefix(self._model.joiner(self.rules))
         )
 
-    def extend(self, texts: Any, *, size: int | None = None, min_count: int = 1) -> "Vocab":
+    def extend(
+        self, texts: Texts | Counts, *, size: int | None = None, min_count: int = 1
+    ) -> "Vocab":
         """A copy with tokens from new texts (or Counts) appended, up to `size`. No id moves."""
         size = None if size is None else require_count("size", size)
         min_count = require_count("min_count", min_count)
-        if (
-            size is None
-            and self.kind in ("bpe", "wordpiece")
-            and len(self) >= growth.DEFAULT_SUBWORDS
-        ):
-            raise VocabError(
-                f"Say how far to extend this vocabulary: pass a size above {len(self)}."
-            )
-        counts = texts
-        if not isinstance(counts, Counts):
-            counts = Counts._of(count_words(texts, self.rules), self.rules)
-        if counts.rules != self.rules:
+        if isinstance(texts, Counts) and texts.rules != self.rules:
             raise VocabError(
                 "These counts were made with other rules or for another kind of vocabulary."
             )
-        return Vocab(*growth.grow(self._lexicon, self._frequencies, counts, size, min_count))
+        counts = texts if isinstance(texts, Counts) else count_words(texts, self.rules)
+        return Vocab(*self._model.grow(self._trained, counts, size, min_count))
 
     def with_start_end(self) -> "Vocab":
         """A vocabulary with `<START>` and `<END>` appended, unless it has such tokens already."""
-        lexicon, (counts, left_out) = self._lexicon, self._frequencies
+        lexicon, (counts, left_out) = self.lexicon, self.frequencies
         for field, token in [("start_id", START), ("end_id", END)]:
             if getattr(lexicon, field) is None:
                 id = len(lexicon.tokens)
@@ -211,30 +240,36 @@ class Vocab:
         return Vocab(lexicon, Frequencies(counts, left_out))
 
     def save(self, path: files.StrPath) -> None:
-        sealed_json.write(path, vocab_file.FORMAT, self._to_json())
+        """Write one JSON file, all or nothing. It never replaces a file of another kind."""
+        sealed_json.write(path, vocab_file.FORMAT, self.to_json())
 
     @classmethod
     def load(cls, path: files.StrPath) -> "Vocab":
-        return cls._from_json(files.read_bytes(path), path)
+        """Read what `save` wrote. For other tools' files, use `import_vocab`."""
+        return cls.from_json(files.read_bytes(path), path)
 
     def save_hugging_face(self, folder: files.StrPath) -> None:
         """Write tokenizer.json, and for BPE on raw text also vocab.json and merges.txt."""
-        from kerasvocab.interop import hugging_face_writer  # which needs this module first
+        hugging_face_files.write(self.lexicon, self._model.hugging_face_parts(self.lexicon), folder)
 
-        hugging_face_writer.write(self._lexicon, folder)
-
-    def _to_json(self) -> str:
-        return vocab_file.dumps(self._lexicon, self._frequencies)
+    def to_json(self) -> str:
+        """The text of the vocabulary's file."""
+        return vocab_file.dumps(self.lexicon, self.frequencies)
 
     @classmethod
-    def _from_json(cls, data: str | bytes, source: object) -> "Vocab":
+    def from_json(cls, data: str | bytes, source: object = "The text") -> "Vocab":
+        """The reverse of `to_json`. `source` names the data in errors."""
         return cls(*vocab_file.loads(data, source))
+
+    @classmethod
+    def _from_json(cls, data: str, source: str) -> "Vocab":
+        return cls.from_json(data, source)  # users' pickles name this method
 
 
 def build_vocab(
-    texts: Any,
+    texts: Texts | Counts,
     *,
-    kind: str | None = None,
+    kind: Kind | None = None,
     size: int | None = None,
     min_count: int = 1,
     rules: TextRules | None = None,
@@ -262,7 +297,7 @@ def build_vocab(
     rules = rules_for(kind, rules)
     if not isinstance(texts, Counts):
         stop_words.require_matchable(rules)
-    return Vocab(*growth.empty(rules)).extend(texts, size=size, min_count=min_count)
+    return Vocab(*model_for(rules).empty(rules)).extend(texts, size=size, min_count=min_count)
 
 
 def require_vocab(vocab: object) -> Vocab:

@@ -26,7 +26,7 @@ def batches_of(given: Iterable[str], size: int, **reading: Any) -> Iterator[list
         yield batch
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     """Readable, but with everything that a terminal might act on as an escape."""
     text = json.dumps(value, ensure_ascii=False)
     print(

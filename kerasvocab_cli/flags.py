@@ -8,7 +8,7 @@ from typing import Any
 
 import kerasvocab as kv
 from kerasvocab.errors import VocabError
-from kerasvocab.rules import rules_for
+from kerasvocab.rules import Kind, rules_for
 from kerasvocab.spec import sealed_json, vocab_file
 from kerasvocab.util import files
 
@@ -40,7 +40,7 @@ def base_rules(options: Namespace) -> kv.TextRules | None:
     return options.split and kv.TextRules(split=options.split)
 
 
-def rules(options: Namespace, kind: str | None) -> kv.TextRules:
+def rules(options: Namespace, kind: Kind | None) -> kv.TextRules:
     return dataclasses.replace(rules_for(kind, base_rules(options)), **cleaning(options))
 
 

@@ -1,13 +1,17 @@
 """Texts, strategies and small models that several test files use."""
 
 import contextlib
+import functools
+import os
 import subprocess
 import sys
 import unicodedata
 from pathlib import Path
 
+import huggingface_hub
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 from hypothesis import strategies as st
 
@@ -108,3 +112,24 @@ def run_python(*arguments, **options):
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+@functools.cache
+def _is_online():
+    try:
+        huggingface_hub.get_hf_file_metadata(
+            huggingface_hub.hf_hub_url("openai-community/gpt2", "tokenizer.json"), timeout=10
+        )
+    except Exception:
+        return False
+    return True
+
+
+@functools.cache
+def download(model, name="tokenizer.json"):
+    """A published tokenizer's file. Offline, the test is skipped, except in CI."""
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(model, name), str):
+        return cached
+    if not (os.environ.get("CI") or _is_online()):
+        pytest.skip(f"downloads {model} from huggingface.co, which cannot be reached")
+    return huggingface_hub.hf_hub_download(model, name)

@@ -36,7 +36,7 @@ def records(lines: Iterator[str], source: str, columns: Sequence[Column]) -> Ite
                     f"The first object has only the field {keys[0]!r:.40}, but {place} of {source} "
                     f"has {names!r:.200}. Say which holds the texts with `column`."
                 )
-            places = [names.index(key) for key in keys]
+            places = [names.index(str(key)) for key in keys]
         cells = list(value.values())
         for cell in map(cells.__getitem__, places):
             if not isinstance(cell, str | None):

@@ -1,11 +1,13 @@
 """Small array operations. They use raw ops because tf.ragged's checks cost more than its work."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
+Array: TypeAlias = tf.Tensor | np.ndarray
+Value = TypeVar("Value")
 HOST = "/device:CPU:0"
 TEXTS = tf.TensorSpec([None], tf.string)
 
@@ -21,7 +23,7 @@ def positions(flags: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.reshape(tf.where(flags), [-1]), tf.int32)
 
 
-def take(values: Any, indexes: tf.Tensor) -> tf.Tensor:
+def take(values: Array, indexes: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.GatherV2(params=values, indices=indexes, axis=0)
 
 
@@ -29,7 +31,7 @@ def put(values: tf.Tensor, indexes: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
     return tf.tensor_scatter_nd_update(values, tf.reshape(indexes, [-1, 1]), updates)
 
 
-def search(ordered: Any, values: tf.Tensor) -> tf.Tensor:
+def search(ordered: Array, values: tf.Tensor) -> tf.Tensor:
     """For each value, how many of `ordered` are smaller."""
     found = tf.raw_ops.LowerBound(
         sorted_inputs=tf.reshape(ordered, [1, -1]), values=tf.reshape(values, [1, -1])
@@ -138,7 +140,7 @@ def pair_keys(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     return tf.cast(first, tf.int64) * (1 << 32) + tf.cast(second, tf.int64)
 
 
-def when(condition: tf.Tensor, change: Callable[[Any], Any], value: Any) -> Any:
+def when(condition: tf.Tensor, change: Callable[[Value], Value], value: Value) -> Value:
     return tf.cond(condition, lambda: change(value), lambda: value)
 
 
@@ -146,7 +148,7 @@ def string_tensor(texts: list[bytes]) -> tf.Tensor:
     return tf.constant(np.array(texts, object), tf.string)
 
 
-def hash_table(keys: Any, values: Any, default: Any) -> tf.lookup.StaticHashTable:
+def hash_table(keys: Array, values: Array, default: int | bytes) -> tf.lookup.StaticHashTable:
     if not len(keys):  # a table cannot be empty, so it gets one entry that changes nothing
         keys = tf.zeros([1], keys.dtype)
         values = tf.constant([default], values.dtype)
@@ -158,23 +160,23 @@ def string_table(ids: dict[bytes, int], default: int) -> tf.lookup.StaticHashTab
     return hash_table(string_tensor(list(ids)), np.array(list(ids.values()), np.int32), default)
 
 
-class Traced:
+class Traced(Generic[Value]):
     """A function of a batch of texts, traced at its first use.
 
     TensorFlow counts traces by source code, so it would take each new vocabulary for a retrace of
     the last one, and warn. It does not count calls of a concrete function.
     """
 
-    def __init__(self, function: Callable[[tf.Tensor], Any], **attributes: bool) -> None:
-        def on_host(texts: tf.Tensor) -> Any:
+    def __init__(self, function: Callable[[tf.Tensor], Value], **attributes: bool) -> None:
+        def on_host(texts: tf.Tensor) -> Value:
             with tf.device(HOST):
                 return function(texts)
 
         self._python = on_host
         self._function = tf.function(on_host, autograph=False, experimental_attributes=attributes)
-        self._concrete: Callable[[tf.Tensor], Any] | None = None
+        self._concrete: Callable[[tf.Tensor], Value] | None = None
 
-    def __call__(self, texts: tf.Tensor) -> Any:
+    def __call__(self, texts: tf.Tensor) -> Value:
         if tf.config.functions_run_eagerly() and tf.executing_eagerly():
             return self._python(texts)
         if self._concrete is None:
@@ -183,7 +185,7 @@ class Traced:
         return self._concrete(texts)
 
 
-def subgraph(function: Callable[[tf.Tensor], Any], *, inline: bool = False) -> Traced:
+def subgraph(function: Callable[[tf.Tensor], Value], *, inline: bool = False) -> Traced[Value]:
     """A function of texts that stays one node in its caller's graph, unless it is to be inlined.
 
     Inlined, each use is a copy to optimize, and a branch not taken still costs time.

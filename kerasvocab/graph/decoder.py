@@ -4,20 +4,18 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.graph import arrays
-from kerasvocab.spec.lexicon import Lexicon
 
 
 class Decoder(tf.Module):
     """Joins the last axis of dense or ragged ids. An id outside the vocabulary is unknown."""
 
-    def __init__(self, lexicon: Lexicon) -> None:
+    def __init__(self, surfaces: list[bytes], joiner: bytes, unk_id: int | None) -> None:
         super().__init__()
-        surfaces = lexicon.surfaces
-        unknown = b"" if lexicon.unk_id is None else surfaces[lexicon.unk_id]
+        unknown = b"" if unk_id is None else surfaces[unk_id]
         with tf.init_scope(), tf.device(arrays.HOST):
             ids = np.arange(len(surfaces), dtype=np.int64)
             self._surfaces = arrays.hash_table(ids, arrays.string_tensor(surfaces), unknown)
-        self._joiner = lexicon.joiner
+        self._joiner = joiner
 
     def __call__(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
         with tf.device(arrays.HOST):

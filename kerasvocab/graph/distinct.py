@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, pieces, split, stop_words
+from kerasvocab.graph import arrays, stop_words
 from kerasvocab.graph.arrays import Rows, take
+from kerasvocab.graph.splitting import splitter_for
 from kerasvocab.rules import TextRules
 
 SPLIT_AT_ONCE_BYTES = 1 << 20  # the full rules need about a hundred times this much memory
@@ -24,28 +25,29 @@ class Distinct(NamedTuple):
 
 
 def _distinct(texts: tf.Tensor, rules: TextRules, use_keys: bool) -> Distinct:
-    texts, no_keys = split.prepare(texts, rules), tf.zeros([0], tf.int64)
+    splitter = splitter_for(rules)
+    texts, no_keys = splitter.prepare(texts), tf.zeros([0], tf.int64)
 
     def whole_texts() -> Distinct:
         places = tf.range(tf.size(texts) + 1)
         return Distinct(texts, tf.zeros_like(texts, tf.bool), Rows(places[:-1], places), no_keys)
 
-    if not pieces.can_cut(rules):
+    if not splitter.can_cut:
         return whole_texts()
-    batch = pieces.cutter(rules)(texts)
+    batch = splitter.cut(texts)
     keys, odd = no_keys, tf.constant([], tf.string)
     if use_keys:
         batch, keys = batch.without_short_ascii()
     spelled = batch.spell()
-    if rules.kind == "word":
+    if splitter.ascii_pieces_are_words:
         at = batch.near_non_ascii
         at = take(at, arrays.positions(arrays.has_non_ascii(take(spelled, at))))
         odd = batch.in_context(at)
         spelled = arrays.put(spelled, at, odd)
     spelled, indexes = tf.unique(spelled)
-    is_word = ~arrays.has_non_ascii(spelled) & (rules.kind == "word")
+    is_word = ~arrays.has_non_ascii(spelled) & splitter.ascii_pieces_are_words
     found = Distinct(spelled, is_word, Rows(indexes, batch.splits), keys)
-    needs_whole = pieces.need_whole_texts(texts, tf.unique(odd).y, rules)
+    needs_whole = splitter.needs_whole_texts(texts, tf.unique(odd).y)
     return tf.cond(needs_whole, whole_texts, lambda: found)
 
 
@@ -64,7 +66,7 @@ def words_of(spelled: tf.Tensor, is_word: tf.Tensor, rules: TextRules) -> Rows:
             unsplit = take(spelled, at)
             portions = np.cumsum(tf.strings.length(unsplit), dtype=np.int64) // SPLIT_AT_ONCE_BYTES
             sizes = np.unique(portions, return_counts=True)[1]
-            parts = [split.splitter(rules)(part) for part in tf.split(unsplit, sizes)]
+            parts = [splitter_for(rules).traced_words(part) for part in tf.split(unsplit, sizes)]
             lengths = tf.concat([arrays.lengths_of(part.splits) for part in parts], 0)
             words = Rows(tf.concat([part.values for part in parts], 0), arrays.splits_of(lengths))
             rows = arrays.splice(rows, at, words)

@@ -43,10 +43,6 @@ def as_bytes(lanes: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.bitcast(lanes, tf.uint8), [-1])
 
 
-def byte_masks(flags: tf.Tensor) -> tf.Tensor:
-    return bitwise.right_shift(flags, 7) * np.uint64(0xFF)
-
-
 class Lanes:
     def __init__(self, text: tf.Tensor) -> None:
         """`text` is one string whose length is a multiple of eight."""

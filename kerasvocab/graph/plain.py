@@ -9,8 +9,9 @@ import functools
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, pieces, split
+from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows
+from kerasvocab.graph.splitting import splitter_for
 from kerasvocab.rules import TextRules
 from kerasvocab.unicode import patterns, token_bytes, unicode_tables
 
@@ -29,7 +30,9 @@ class PlainSplitter:
         self._lowercases, self._joins_at_apostrophes = bool(rules.lowercase), rules.split == "words"
         candidates = _candidates()
         probes = [token_bytes.to_bytes((char + _FILLER) * 2) for char in candidates]
-        found, splits = (part.numpy() for part in split.words(arrays.string_tensor(probes), rules))
+        found, splits = (
+            part.numpy() for part in splitter_for(rules).words(arrays.string_tensor(probes))
+        )
         kept, separators = "", ""
         for char, probe, start, end in zip(candidates, probes, splits, splits[1:], strict=False):
             words = list(found[start:end])
@@ -59,9 +62,9 @@ class PlainSplitter:
 
 
 def plain_splitter(rules: TextRules) -> PlainSplitter | None:
+    splitter = splitter_for(rules)
     if (
-        rules.kind != "word"
-        or not pieces.can_cut(rules)
+        not (splitter.can_cut and splitter.ascii_pieces_are_words)
         or _FILLER in rules.filters + rules.separator
     ):
         return None

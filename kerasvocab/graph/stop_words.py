@@ -6,15 +6,18 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.graph import arrays, split
+from kerasvocab.graph import arrays, cleaning
+from kerasvocab.graph.splitting import splitter_for
 from kerasvocab.rules import TextRules
 from kerasvocab.unicode import token_bytes
 
 
 def cleaned(rules: TextRules) -> list[bytes]:
     """The stop words as they would stand in a cleaned text."""
+    if not rules.stop_words:
+        return []
     words = [token_bytes.to_bytes(word) for word in rules.stop_words]
-    spelled = split.clean_texts(arrays.string_tensor(words), rules)
+    spelled = cleaning.clean_texts(arrays.string_tensor(words), rules)
     if rules.split == "words":
         spelled = tf.strings.regex_replace(spelled, "[‘’]", "'")
     return list(spelled.numpy())
@@ -37,7 +40,7 @@ def require_matchable(rules: TextRules) -> None:
     if not rules.stop_words:
         return
     entries = cleaned(rules)
-    words, splits = map(np.asarray, split.words(arrays.string_tensor(entries), rules))
+    words, splits = map(np.asarray, splitter_for(rules).words(arrays.string_tensor(entries)))
     listed, parts = set(entries), np.split(words, splits[1:-1])
     useless = {
         e: p for e, p in zip(rules.stop_words, parts, strict=True) if not listed.issuperset(p)

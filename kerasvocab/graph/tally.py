@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from kerasvocab.graph import arrays, distinct, pieces, stop_words
 from kerasvocab.graph.arrays import take
+from kerasvocab.graph.splitting import splitter_for
 from kerasvocab.rules import TextRules
 
 
@@ -77,8 +78,7 @@ class Tally:
             self._settle()
         with tf.device(arrays.HOST):
             short = Totals(pieces.spell_keys(self._keys.items), self._keys.counts)
-            words = _summed(
-                self._words, short if self._rules.kind == "word" else self._split(short)
-            )
+            are_words = splitter_for(self._rules).ascii_pieces_are_words
+            words = _summed(self._words, short if are_words else self._split(short))
             words = words.where(stop_words.is_kept(words.items, self._rules))
             return words.items.numpy().tolist(), words.counts.numpy().tolist()

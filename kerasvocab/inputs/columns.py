@@ -1,7 +1,7 @@
 """A model's inputs, labels and weights as users hold them, turned into tensors."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
@@ -9,11 +9,18 @@ import tensorflow as tf
 
 from kerasvocab.errors import VocabError
 from kerasvocab.inputs import sequences, texts
+from kerasvocab.inputs.texts import Text
 
-Batch = tf.Tensor | tf.RaggedTensor
+Batch: TypeAlias = tf.Tensor | tf.RaggedTensor
+# One input's values, a list of those for several inputs, a dict or table of them, or a stream.
+Inputs: TypeAlias = Text | Iterable[object] | Mapping[str, object] | keras.utils.PyDataset
+# One label or weight for each text or token. For several outputs, a list or dict of those.
+Targets: TypeAlias = Iterable[object] | Mapping[str, Iterable[object]]
+# Tensors in the structure of a model's inputs or outputs: one, a tuple or a dict.
+Nested: TypeAlias = Any
 
 
-def model_inputs(model: keras.Model, x: Any) -> Any:
+def model_inputs(model: keras.Model, x: Any) -> Nested:
     """`x` in the structure of the model's inputs."""
     declared = model.inputs
     is_keyed = isinstance(model.input, dict)
@@ -54,7 +61,7 @@ def _input(value: Any, declared: keras.KerasTensor) -> Batch:
     return column[:, None] if declared.shape[1:] else column
 
 
-def numbers_in(y: Any) -> Batch | dict[str, Batch]:
+def numbers_in(y: Targets) -> Batch | dict[str, Batch]:
     """One column of numbers, or a dict of them."""
     if isinstance(y, Mapping):
         return {name: numbers(values) for name, values in y.items()}

@@ -1,7 +1,7 @@
 """Sequences of unequal length, in the forms in which users hold them."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
@@ -11,8 +11,11 @@ from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows
 
+# Rows of numbers or of vectors, in a list or any other Python container.
+Sequences: TypeAlias = Iterable[Iterable[object]]
 
-def is_listed(sequences: Any) -> bool:
+
+def is_listed(sequences: object) -> bool:
     """Whether these are rows in a Python container, as opposed to one tensor or numeric array."""
     if tf.is_tensor(sequences) or isinstance(sequences, keras.KerasTensor):
         return False
@@ -21,13 +24,13 @@ def is_listed(sequences: Any) -> bool:
     return isinstance(sequences, Iterable) and not is_numeric
 
 
-def as_list(values: Any) -> list[Any]:
+def as_list(values: Iterable[object]) -> list[Any]:
     return values.to_pylist() if hasattr(values, "to_pylist") else list(values)
 
 
-def as_ragged(sequences: Any) -> tf.RaggedTensor:
+def as_ragged(given: Sequences) -> tf.RaggedTensor:
     """One ragged tensor from a list of sequences: lists, arrays or tensors."""
-    sequences = as_list(sequences)
+    sequences = as_list(given)
     if not all(tf.is_tensor(row) or np.ndim(row) for row in sequences):
         raise VocabError("Expected a list of sequences, such as [[1, 2], [3]].")
     if any(map(tf.is_tensor, sequences)):
@@ -42,7 +45,7 @@ def as_ragged(sequences: Any) -> tf.RaggedTensor:
     return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
 
 
-def as_rows(sequences: Any, mask: tf.Tensor | None = None) -> Rows:
+def as_rows(sequences: tf.Tensor | tf.RaggedTensor, mask: tf.Tensor | None = None) -> Rows:
     """The real steps of a ragged batch, or of a dense one with an optional mask."""
     if isinstance(sequences, tf.RaggedTensor):
         values = sequences.values

@@ -1,7 +1,7 @@
 """Texts as users hold them, turned into string tensors."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +14,10 @@ from kerasvocab.util.progress import Progress
 
 BATCH_BYTES = 1 << 21
 Result = TypeVar("Result")
+Text: TypeAlias = str | bytes | None  # None, NaN and pandas's NA are empty texts
+# A list, a generator, an array or column of any library, a tensor or a dataset: of texts, or of
+# batches of texts.
+Texts: TypeAlias = Iterable[Text] | Iterable[Sequence[Text]]
 
 
 def text_bytes(text: Any) -> bytes:
@@ -36,16 +40,18 @@ def text_bytes(text: Any) -> bytes:
     )
 
 
-def as_tensor(texts: Any) -> tf.Tensor:
-    """A string tensor: a scalar for one text, a table for rows of one length, else a column."""
+def as_tensor(texts: Text | Iterable[object]) -> tf.Tensor:
+    """A string tensor: a scalar for one text, a column for many, or an array's own shape."""
     if tf.is_tensor(texts):
         return texts
-    if isinstance(texts, Iterable) and not isinstance(texts, str | bytes | np.ndarray | list):
-        texts = list(_each_text(texts) if _is_lazy_column(texts) else _checked(texts))
-    try:
-        held = np.asarray(texts, dtype=object)
-    except ValueError:  # arrays of unequal shapes
-        held = np.fromiter(texts, object)
+    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+        return tf.constant(text_bytes(texts))
+    if isinstance(texts, np.ndarray):
+        held = texts.astype(object)
+    else:
+        listed = list(_each_text(texts) if _is_lazy_column(texts) else _checked(texts))
+        is_column = all(isinstance(item, list | tuple) and len(item) == 1 for item in listed)
+        held = np.array(listed, object) if is_column else np.fromiter(listed, object)
     if held.ndim == 1 and any(map(_is_batch, held[:1])):
         held = np.fromiter(_each_text(held.tolist()), object)
     return tf.reshape(arrays.string_tensor([text_bytes(text) for text in held.flat]), held.shape)
@@ -72,7 +78,7 @@ def as_column(texts: tf.Tensor) -> tf.Tensor:
     return texts if texts.shape.rank == 1 else tf.reshape(texts, [-1])
 
 
-def batches(texts: Any) -> Iterator[tf.Tensor]:
+def batches(texts: Texts) -> Iterator[tf.Tensor]:
     """Stream any iterable of texts in batches of about BATCH_BYTES."""
     batch: list[bytes] = []
     size = 0
@@ -89,7 +95,7 @@ def batches(texts: Any) -> Iterator[tf.Tensor]:
         yield arrays.string_tensor(batch)
 
 
-def _checked(texts: Any) -> Iterable[Any]:
+def _checked(texts: object) -> Iterable[object]:
     if isinstance(texts, str | bytes):
         raise VocabError("Expected many texts, but got one string. Pass a list: [text].")
     if names := column_names(texts):
@@ -116,7 +122,7 @@ def _is_batch(item: object) -> bool:
     return isinstance(item, list) or len(getattr(item, "shape", ())) > 0 or _is_lazy_column(item)
 
 
-def _each_text(texts: Any) -> Iterator[Any]:
+def _each_text(texts: Any) -> Iterator[object]:
     _checked(texts)
     if isinstance(texts, tf.data.Dataset):
         yield from _dataset_texts(texts)
@@ -150,10 +156,10 @@ def _dataset_texts(dataset: tf.data.Dataset) -> Iterator[bytes]:
         yield from np.asarray(batch.numpy(), object).flat
 
 
-def map_batches(work: Callable[[tf.Tensor], Result], texts: Any, action: str) -> Iterator[Result]:
+def map_batches(work: Callable[[tf.Tensor], Result], texts: Texts, action: str) -> Iterator[Result]:
     """Apply `work` to the texts batch by batch, on a few threads, in order and with progress."""
-    is_list = isinstance(texts, Sized) and not isinstance(texts, tf.data.Dataset)
-    total = len(texts) if is_list and getattr(texts, "ndim", None) != 0 else None
+    has_length = not isinstance(texts, tf.data.Dataset) and getattr(texts, "ndim", None) != 0
+    total = len(texts) if has_length and isinstance(texts, Sized) else None
     with Progress(action, "texts", total) as progress:
 
         def counted() -> Iterator[tf.Tensor]:

@@ -7,6 +7,7 @@ import lzma
 import re
 import tokenize
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ import numpy as np
 from kerasvocab.errors import VocabError
 from kerasvocab.interop.pickles import unpickle
 
+# Data from another tool, of which nothing is known until it has been checked.
+Fields = Mapping[Any, Any]
+WordIndex = Mapping[Any, int]  # a key may be a number or bytes too
 MAX_DECOMPRESSED_BYTES = 1 << 29
 _DECOMPRESSORS: dict[tuple[bytes, ...], Any] = {
     (b"\x1f\x8b",): lambda: zlib.decompressobj(31),

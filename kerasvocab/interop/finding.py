@@ -19,6 +19,7 @@ from kerasvocab.interop import (
     from_word_index,
     keras_archive,
 )
+from kerasvocab.interop.containers import Fields
 from kerasvocab.interop.pickles import inert
 from kerasvocab.interop.pickles.inert import Inert
 from kerasvocab.keras_compat import internals
@@ -239,12 +240,12 @@ def _recognize_list(items: list[object], is_whole_source: bool) -> Found | None:
     return Found("index", {word: id for id, word in enumerate(words)})
 
 
-def _recognize_mapping(value: Mapping[Any, Any]) -> Found | None:
+def _recognize_mapping(value: Fields) -> Found | None:
     if from_word_index.is_word_index(value):
         return None if isinstance(value, collections.Counter) else Found("index", value)
     config = value.get("config")
     if isinstance(value.get("format"), str) and value["format"] == vocab_file.FORMAT:
-        return Found("ours", Vocab._from_json(json.dumps(value, default=str), "The vocabulary"))
+        return Found("ours", Vocab.from_json(json.dumps(value, default=str), "The vocabulary"))
     if from_hugging_face.is_tokenizer_json(value):
         return Found("hugging face", value)
     for fields in (config, value):
@@ -257,7 +258,7 @@ def _recognize_mapping(value: Mapping[Any, Any]) -> Found | None:
     return _index_with_settings(value)
 
 
-def _index_with_settings(value: Mapping[Any, Any]) -> Found | None:
+def _index_with_settings(value: Fields) -> Found | None:
     """A word index that was saved in a dict, beside some of its Tokenizer's settings."""
     is_index = from_word_index.is_word_index
     indexes = [name for name, child in value.items() if is_index(child)]

@@ -5,8 +5,11 @@ from typing import Any
 
 from kerasvocab.errors import VocabError
 from kerasvocab.interop import containers, from_word_index
+from kerasvocab.interop.containers import Fields
+from kerasvocab.kinds.wordpiece_encoder import CONTINUATION
 from kerasvocab.rules import TextRules
-from kerasvocab.spec.lexicon import CONTINUATION, END, PAD, START, UNK, Lexicon, Verbatim
+from kerasvocab.spec.hugging_face_files import BERT_NORMALIZER, BYTE_LEVEL
+from kerasvocab.spec.lexicon import END, PAD, START, UNK, Lexicon, Verbatim
 from kerasvocab.util import files
 from kerasvocab.vocab import Vocab
 
@@ -15,16 +18,9 @@ _KNOWN_SPECIALS = (
     *("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"),
 )
 _OUR_SPECIALS = (PAD, UNK, START, END)
-BYTE_LEVEL = {
-    "type": "ByteLevel",
-    "add_prefix_space": False,
-    "trim_offsets": True,
-    "use_regex": True,
-}
-BERT_NORMALIZER = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True}
 
 
-def is_tokenizer_json(value: Any) -> bool:
+def is_tokenizer_json(value: object) -> bool:
     return (
         isinstance(value, dict)
         and isinstance(value.get("model"), dict)
@@ -99,7 +95,7 @@ def _json_beside(path: str, name: str) -> dict[str, Any]:
     return value
 
 
-def _model_kind(model: Mapping[str, Any]) -> str:
+def _model_kind(model: Fields) -> str:
     """Older files name no type, and the library tells it by the fields."""
     if model.get("type"):
         return model["type"]
@@ -110,7 +106,7 @@ def _model_kind(model: Mapping[str, Any]) -> str:
     return "BPE" if "merges" in model else "WordLevel"
 
 
-def to_vocab(spec: Mapping[str, Any], parse_special_tokens: bool) -> Vocab:
+def to_vocab(spec: Fields, parse_special_tokens: bool) -> Vocab:
     try:
         return Vocab(_lexicon(spec, parse_special_tokens))
     except VocabError:
@@ -119,7 +115,7 @@ def to_vocab(spec: Mapping[str, Any], parse_special_tokens: bool) -> Vocab:
         raise VocabError(f"This tokenizer's files are damaged: {error!r:.200}") from None
 
 
-def _lexicon(spec: Mapping[str, Any], parse_special_tokens: bool) -> Lexicon:
+def _lexicon(spec: Fields, parse_special_tokens: bool) -> Lexicon:
     model = spec["model"]
     kind = _model_kind(model)
     if kind not in ("BPE", "WordPiece"):
@@ -168,7 +164,7 @@ def _lexicon(spec: Mapping[str, Any], parse_special_tokens: bool) -> Lexicon:
     # The library looks for the tokens marked "normalized" second, between the others.
     has_two_rounds = spec.get("normalizer") or len({bool(t.get("normalized")) for t in matched}) > 1
 
-    def is_cleaned(token: Mapping[str, Any]) -> bool:
+    def is_cleaned(token: Fields) -> bool:
         return bool(token.get("normalized") and has_two_rounds)
 
     return Lexicon(
@@ -183,13 +179,13 @@ def _lexicon(spec: Mapping[str, Any], parse_special_tokens: bool) -> Lexicon:
     )
 
 
-def _verbatim(token: Mapping[str, Any]) -> Verbatim:
+def _verbatim(token: Fields) -> Verbatim:
     if token.get("single_word"):
         raise _unsupported(f"an added token with single_word set ({token['content']!r})")
     return Verbatim(token["id"], bool(token.get("lstrip")), bool(token.get("rstrip")))
 
 
-def _steps(component: Any, key: str) -> list[Any]:
+def _steps(component: Fields | None, key: str) -> list[Fields]:
     if not component:
         return []
     return (
@@ -199,7 +195,7 @@ def _steps(component: Any, key: str) -> list[Any]:
     )
 
 
-def _rules(spec: Mapping[str, Any], kind: str) -> TextRules:
+def _rules(spec: Fields, kind: str) -> TextRules:
     splitters, steps = (
         _steps(spec.get("pre_tokenizer"), "pretokenizers"),
         _steps(spec.get("normalizer"), "normalizers"),
@@ -230,7 +226,7 @@ def _rules(spec: Mapping[str, Any], kind: str) -> TextRules:
     )
 
 
-def _markers(processor: Any, ids: Mapping[str, int]) -> dict[str, int]:
+def _markers(processor: Fields | None, ids: Mapping[str, int]) -> dict[str, int]:
     """The start and end tokens that the post-processor puts around a text."""
     found: dict[str, int] = {}
     for step in _steps(processor, "processors"):

@@ -9,6 +9,7 @@ import keras
 
 from kerasvocab.errors import VocabError
 from kerasvocab.interop import from_word_index, matching
+from kerasvocab.interop.containers import Fields
 from kerasvocab.interop.pickles import inert
 from kerasvocab.keras_compat.internals import is_keras_2
 from kerasvocab.rules import TextRules
@@ -24,11 +25,11 @@ _SPLITS: dict[str | None, dict[str, str]] = {
 }
 
 
-def is_layer(value: Any) -> bool:
+def is_layer(value: object) -> bool:
     return isinstance(value, LAYERS) or (is_keras_2(value) and type(value).__name__ in CLASS_NAMES)
 
 
-def is_config(config: Any) -> bool:
+def is_config(config: object) -> bool:
     return isinstance(config, Mapping) and ("standardize" in config or "num_oov_indices" in config)
 
 
@@ -40,7 +41,7 @@ def saved_form(layer: keras.Layer) -> dict[str, Any]:
     }
 
 
-def to_vocab(saved: Mapping[Any, Any]) -> Vocab:
+def to_vocab(saved: Fields) -> Vocab:
     """`saved` holds a config, and the tokens as "vocabulary" or as the first of "weights"."""
     config = saved["config"]
     is_vectorizer = "standardize" in config
@@ -83,7 +84,7 @@ def to_vocab(saved: Mapping[Any, Any]) -> Vocab:
 
 
 def _require(
-    config: Mapping[Any, Any], name: str, allowed: tuple[Any, ...], default: Any, why: str
+    config: Fields, name: str, allowed: tuple[object, ...], default: object, why: str
 ) -> None:
     value = config.get(name, default)
     if not isinstance(value, str | int | None) or value not in allowed:
@@ -96,7 +97,7 @@ def _require(
         raise VocabError(f"A layer with {name}={shown} cannot be imported exactly: {why}.")
 
 
-def _tokens(saved: Mapping[Any, Any]) -> list[Any]:
+def _tokens(saved: Fields) -> list[Any]:
     weights = inert.array_values(saved.get("weights")) or [None]
     given = saved["config"].get("vocabulary")
     if isinstance(given, Mapping) and isinstance(

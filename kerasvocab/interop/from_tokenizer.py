@@ -7,6 +7,7 @@ from typing import Any
 
 from kerasvocab.errors import VocabError
 from kerasvocab.interop import containers, from_word_index, matching
+from kerasvocab.interop.containers import Fields
 from kerasvocab.rules import KERAS_FILTERS, TextRules
 from kerasvocab.vocab import Vocab
 
@@ -25,7 +26,7 @@ SETTINGS = {
 }
 
 
-def fields_from_config(config: Mapping[Any, Any]) -> dict[str, Any]:
+def fields_from_config(config: Fields) -> dict[str, Any]:
     """Undo `get_config`, in which each index is a JSON string."""
     fields = dict(config)
     for name in INDEX_FIELDS:
@@ -64,7 +65,7 @@ def with_assumed_settings(fields: dict[str, Any]) -> dict[str, Any]:
     return {"char_level": rules.kind == "char", "lower": rules.lowercase, **fields}
 
 
-def completed(fields: Mapping[Any, Any]) -> dict[str, Any]:
+def completed(fields: Fields) -> dict[str, Any]:
     """The attributes, with those that old versions lack at the values that they behaved as."""
     if fields.get("analyzer") is not None:
         name = getattr(fields["analyzer"], "name", None) or getattr(
@@ -79,7 +80,7 @@ def completed(fields: Mapping[Any, Any]) -> dict[str, Any]:
         raise VocabError("This Tokenizer has no word_index: it was never fitted.")
     settings = {name: fields.get(name, default) for name, default in SETTINGS.items()}
     settings["num_words"] = fields.get("num_words", fields.get("nb_words"))
-    indexes: dict[str, Mapping[Any, Any]] = {
+    indexes: dict[str, Fields] = {
         name: fields[name] if isinstance(fields.get(name), Mapping) else {} for name in INDEX_FIELDS
     }
     if not isinstance(settings["num_words"], Real | None):
@@ -89,7 +90,7 @@ def completed(fields: Mapping[Any, Any]) -> dict[str, Any]:
     return {**settings, **indexes}
 
 
-def rules_of(filters: Any, lower: Any, split: Any, char_level: Any) -> TextRules:
+def rules_of(filters: object, lower: object, split: object, char_level: object) -> TextRules:
     if char_level:
         return TextRules(normalize=None, lowercase=bool(lower), split="characters")
     if isinstance(filters, list | tuple | set) and all(
@@ -103,7 +104,7 @@ def rules_of(filters: Any, lower: Any, split: Any, char_level: Any) -> TextRules
     return TextRules.keras(filters=filters, lowercase=bool(lower), separator=split)
 
 
-def to_vocab(attributes: Mapping[Any, Any]) -> Vocab:
+def to_vocab(attributes: Fields) -> Vocab:
     fields = completed(attributes)
     index, limit, oov = fields["word_index"], fields["num_words"], fields["oov_token"]
     if not index:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from kerasvocab.errors import VocabError
+from kerasvocab.interop.containers import Fields, WordIndex
 from kerasvocab.interop.matching import assumed_rules
 from kerasvocab.rules import TextRules
 from kerasvocab.spec.lexicon import MAX_TOKENS, PAD, UNK, Lexicon
@@ -20,7 +21,7 @@ _SPECIAL_NAMES = {
 }
 
 
-def is_word_index(value: Any) -> bool:
+def is_word_index(value: object) -> bool:
     if not isinstance(value, Mapping) or not value:
         return False
     are_ids = all(
@@ -29,7 +30,7 @@ def is_word_index(value: Any) -> bool:
     return are_ids and any(isinstance(word, str | bytes) for word in value)
 
 
-def special_ids(ids: Mapping[Any, int]) -> dict[str, int]:
+def special_ids(ids: WordIndex) -> dict[str, int]:
     """Special tokens known by their usual names, such as <pad>, [UNK] or _PAD_."""
     found = {}
     for field, names in _SPECIAL_NAMES.items():
@@ -43,14 +44,12 @@ def special_ids(ids: Mapping[Any, int]) -> dict[str, int]:
     return found
 
 
-def require_whole_ids(ids: Mapping[Any, Any]) -> None:
+def require_whole_ids(ids: WordIndex) -> None:
     if not all(issubclass(kind, Integral) for kind in set(map(type, ids.values()))):
         raise VocabError("The word index has an id that is not a whole number.")
 
 
-def lay_out(
-    ids: Mapping[Any, Any], size: int = 0
-) -> tuple[list[str | None], list[tuple[str, int]]]:
+def lay_out(ids: WordIndex, size: int = 0) -> tuple[list[str | None], list[tuple[str, int]]]:
     """Each id's token, and the further words of ids that several share. Only strings are words."""
     require_whole_ids(ids)
     if ids and not 0 <= min(ids.values()) <= max(ids.values()) < MAX_TOKENS:
@@ -70,14 +69,14 @@ def lay_out(
 
 
 def vocab_from(
-    ids: Mapping[Any, Any],
+    ids: WordIndex,
     rules: TextRules,
     *,
     unk_id: int | None,
     pad_id: int | None = 0,
     size: int = 0,
     unk_name: str = UNK,
-    counts: Mapping[Any, Any] | None = None,
+    counts: Fields | None = None,
     **markers: int,
 ) -> Vocab:
     """Special ids that no word has get a name. A `pad_id` of None is added at the end."""
@@ -108,11 +107,11 @@ def vocab_from(
     return Vocab(lexicon, Frequencies.of(kept, left_out.values()))
 
 
-def as_word(word: Any) -> Any:
+def as_word(word: object) -> object:
     return word.decode("utf-8", "surrogateescape") if isinstance(word, bytes) else word
 
 
-def from_bare_index(index: Mapping[Any, Any], rules: TextRules | None) -> Vocab:
+def from_bare_index(index: WordIndex, rules: TextRules | None) -> Vocab:
     """A dict holds no rules. Without any, it is taken to be a Tokenizer's `word_index`."""
     ids = {as_word(word): id for word, id in index.items()}
     sharing = [words for words in Counter(ids.values()).values() if words > 1]

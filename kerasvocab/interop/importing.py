@@ -12,7 +12,7 @@ from kerasvocab.vocab import Vocab
 
 
 def import_vocab(
-    source: Any,
+    source: object,
     *,
     key: str | int | None = None,
     rules: TextRules | None = None,
@@ -76,7 +76,7 @@ def convert(
         raise VocabError(
             f"These rules are for kind={changed.kind!r}, but the vocabulary is {vocab.kind!r}."
         )
-    return Vocab(dataclasses.replace(vocab._lexicon, rules=changed), vocab._frequencies)
+    return Vocab(dataclasses.replace(vocab.lexicon, rules=changed), vocab.frequencies)
 
 
 def with_num_words(found: Found, limit: int) -> Found:

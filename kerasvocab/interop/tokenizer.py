@@ -5,7 +5,7 @@ import itertools
 import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 import tensorflow as tf
@@ -13,7 +13,7 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError, require_choice
 from kerasvocab.graph.distinct import indexed_words
 from kerasvocab.inputs import texts as text_inputs
-from kerasvocab.inputs.texts import map_batches
+from kerasvocab.inputs.texts import Texts, map_batches
 from kerasvocab.interop import finding, from_tokenizer
 from kerasvocab.interop.from_word_index import special_ids
 from kerasvocab.interop.matching import assumed_rules
@@ -21,17 +21,19 @@ from kerasvocab.rules import KERAS_FILTERS
 from kerasvocab.unicode import token_bytes
 from kerasvocab.vocab import Vocab
 
+Word = str | int | None  # oov_token may be a number, or not set
+Mode = Literal["binary", "count", "freq", "tfidf"]
 # The distinct words, every word as an index into them, and row splits.
-Batch = tuple[list[Any], np.ndarray, np.ndarray]
+Batch = tuple[Sequence[Word], np.ndarray, np.ndarray]
 Result = TypeVar("Result")
 
 
-def _numbering() -> dict[Any, int]:
+def _numbering() -> dict[Word, int]:
     """Gives each new key the next number."""
     return collections.defaultdict(itertools.count().__next__)
 
 
-def _count(batch: Batch) -> tuple[list[Any], np.ndarray, int]:
+def _count(batch: Batch) -> tuple[Sequence[Word], np.ndarray, int]:
     """The words, how often and in how many texts each occurs, and the number of texts."""
     words, indexes, splits = batch
     pairs = np.sort(np.repeat(np.arange(len(splits) - 1) << 32, np.diff(splits)) | indexes)
@@ -77,14 +79,14 @@ class Tokenizer:
         self.num_words = num_words if nb_words is None else nb_words
         self.filters, self.lower, self.split, self.char_level = filters, lower, split, char_level
         self.oov_token, self.document_count = oov_token, document_count
-        self.word_counts: dict[Any, int] = collections.OrderedDict()
-        self.word_docs: dict[Any, int] = collections.defaultdict(int)
+        self.word_counts: dict[Word, int] = collections.OrderedDict()
+        self.word_docs: dict[Word, int] = collections.defaultdict(int)
         self.index_docs: dict[int, int] = collections.defaultdict(int)
-        self.word_index: dict[Any, int] = {}
-        self.index_word: dict[int, Any] = {}
+        self.word_index: dict[Word, int] = {}
+        self.index_word: dict[int, Word] = {}
 
     @classmethod
-    def load(cls, source: Any, *, key: str | int | None = None) -> "Tokenizer":
+    def load(cls, source: object, *, key: str | int | None = None) -> "Tokenizer":
         """Open a saved Tokenizer or word index, or the text of `to_json()`. Runs no code."""
         kind, content = finding.find(source, key)
         if kind == "index":
@@ -114,9 +116,7 @@ class Tokenizer:
         """The vocabulary as it stands, for the layers."""
         return from_tokenizer.to_vocab(vars(self))
 
-    def _map(
-        self, work: Callable[[Batch], Result], texts: Iterable[Any], action: str
-    ) -> Iterator[Result]:
+    def _map(self, work: Callable[[Batch], Result], texts: Any, action: str) -> Iterator[Result]:
         if isinstance(texts, str) and self.char_level:
             texts = list(texts)
         if isinstance(texts, str | bytes) or hasattr(texts, "columns"):
@@ -126,7 +126,7 @@ class Tokenizer:
         texts = texts.to_pylist() if hasattr(texts, "to_pylist") else texts
         rules = from_tokenizer.rules_of(self.filters, self.lower, self.split, self.char_level)
 
-        def split_and_work(batch: Any) -> Result:
+        def split_and_work(batch: tf.Tensor) -> Result:
             words, indexes, splits = indexed_words(batch, rules)
             return work((token_bytes.all_from_bytes(words), indexes, splits))
 
@@ -137,13 +137,14 @@ class Tokenizer:
             else:
                 yield from map_batches(split_and_work, group, action)
 
-    def _index_token_lists(self, rows: list[list[Any]]) -> Batch:
+    def _index_token_lists(self, rows: list[list[str]]) -> Batch:
         numbers = _numbering()
         words = (word.lower() if self.lower else word for row in rows for word in row)
         indexes = np.fromiter(map(numbers.__getitem__, words), np.int64)
         return list(numbers), indexes, np.cumsum([0, *map(len, rows)])
 
-    def fit_on_texts(self, texts: Iterable[Any]) -> None:
+    def fit_on_texts(self, texts: Texts) -> None:
+        """Add these texts to the counts, and rank all words anew. A list is one text's tokens."""
         if not self.word_counts and self.word_index.keys() - {self.oov_token}:
             raise VocabError(
                 "This word index came without counts, so fitting would replace it. "
@@ -168,11 +169,13 @@ class Tokenizer:
         self.index_docs.update(zip(ids, self.word_docs.values(), strict=True))
 
     def fit_on_sequences(self, sequences: Sequence[Sequence[int]]) -> None:
+        """Count in how many of these rows each id occurs, for `mode="tfidf"`."""
         self.document_count += len(sequences)
         for id in (id for sequence in sequences for id in set(sequence)):
             self.index_docs[id] = self.index_docs.get(id, 0) + 1
 
-    def texts_to_sequences_generator(self, texts: Iterable[Any]) -> Iterator[list[int]]:
+    def texts_to_sequences_generator(self, texts: Texts) -> Iterator[list[int]]:
+        """Yield each text's ids."""
         # Words are looked up in `word_index` itself, because scripts edit it after fitting.
         unknown = self.word_index.get(self.oov_token, -1)
 
@@ -188,10 +191,12 @@ class Tokenizer:
 
         return itertools.chain.from_iterable(self._map(encode, texts, "Encoding"))
 
-    def texts_to_sequences(self, texts: Iterable[Any]) -> list[list[int]]:
+    def texts_to_sequences(self, texts: Texts) -> list[list[int]]:
+        """Each text's ids. Unknown words get the `oov_token`'s id, or are dropped without one."""
         return list(self.texts_to_sequences_generator(texts))
 
     def sequences_to_texts_generator(self, sequences: Iterable[Iterable[int]]) -> Iterator[str]:
+        """Yield the words of each row of ids, joined by spaces."""
         unknown = self.index_word.get(self.word_index.get(self.oov_token, -1))
         for sequence in sequences:
             words = (
@@ -203,15 +208,18 @@ class Tokenizer:
             yield " ".join(str(word) for word in words if word is not None)
 
     def sequences_to_texts(self, sequences: Iterable[Iterable[int]]) -> list[str]:
+        """The words of each row of ids, joined by spaces."""
         return list(self.sequences_to_texts_generator(sequences))
 
-    def texts_to_matrix(self, texts: Iterable[Any], mode: str = "binary") -> np.ndarray:
+    def texts_to_matrix(self, texts: Texts, mode: Mode = "binary") -> np.ndarray:
+        """One row for each text, and one column for each id."""
         return self.sequences_to_matrix(self.texts_to_sequences(texts), mode)
 
     def sequences_to_matrix(
-        self, sequences: Sequence[Sequence[int]], mode: str = "binary"
+        self, sequences: Sequence[Sequence[int]], mode: Mode = "binary"
     ) -> np.ndarray:
-        require_choice("mode", mode, ("binary", "count", "freq", "tfidf"))
+        """One row for each row of ids, and one column for each id."""
+        require_choice("mode", mode, get_args(Mode))
         if not (self.num_words or self.word_index) or (mode == "tfidf" and not self.document_count):
             raise VocabError("Fit the Tokenizer on some texts first.")
         matrix = np.zeros((len(sequences), self.num_words or len(self.word_index) + 1))
@@ -228,11 +236,13 @@ class Tokenizer:
                 row[ids] = counts if mode == "count" else 1
         return matrix
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
+        """The settings and indexes, as Keras's class gives them."""
         settings = {name: getattr(self, name) for name in from_tokenizer.SETTINGS}
         return settings | {
             name: json.dumps(getattr(self, name)) for name in from_tokenizer.INDEX_FIELDS
         }
 
     def to_json(self, **kwargs: Any) -> str:
+        """The text that `Tokenizer.load` and Keras's `tokenizer_from_json` read."""
         return json.dumps({"class_name": "Tokenizer", "config": self.get_config()}, **kwargs)

@@ -9,7 +9,7 @@ import contextlib
 import functools
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TypeAlias
 
 import keras
 import tensorflow as tf
@@ -17,6 +17,9 @@ from keras.src.backend.tensorflow import rnn
 
 from kerasvocab.keras_compat.internals import layers_of, overriding
 
+Tensors: TypeAlias = list[tf.Tensor]
+Mask: TypeAlias = tf.Tensor | None
+Results: TypeAlias = tuple[tf.Tensor, tf.Tensor, Tensors]  # the last output, all, and the states
 CUDNN_LAYERS = (keras.layers.GRU, keras.layers.LSTM)
 
 
@@ -49,7 +52,7 @@ def portable(model: keras.Layer) -> Iterator[None]:
         yield
 
 
-def _suits_cudnn(layer: Any) -> bool:
+def _suits_cudnn(layer: keras.layers.RNN) -> bool:
     cell = layer.cell
     return (
         (cell.activation, cell.recurrent_activation)
@@ -62,19 +65,20 @@ def _suits_cudnn(layer: Any) -> bool:
 
 
 def _loop_for_any_device(
-    layer: Any,
-    keras_loop: Callable[..., Any],
+    layer: keras.layers.RNN,
+    keras_loop: Callable[..., Results],
     sequences: tf.Tensor,
-    initial_state: Any,
-    mask: Any,
+    initial_state: Tensors,
+    mask: Mask,
     training: bool = False,
-) -> Any:
+) -> Results:
     variables = [layer.cell.kernel, layer.cell.recurrent_kernel, layer.cell.bias]
     mask = keras.tree.flatten(mask)[0]
-    is_masked = mask is not None
 
     # The two functions must take the same arguments, so neither may capture the weights.
-    def run(sequences: Any, states: Any, mask: Any, weights: Any, use_cudnn: bool = False) -> Any:
+    def run(
+        sequences: tf.Tensor, states: Tensors, mask: Mask, weights: Tensors, use_cudnn: bool = False
+    ) -> Results:
         with (
             keras.StatelessScope(list(zip(variables, weights, strict=True))),
             overriding([layer], "use_cudnn", use_cudnn),
@@ -83,13 +87,17 @@ def _loop_for_any_device(
             last, outputs, states = keras_loop(sequences, states, mask, training)
         if not layer.return_sequences:
             outputs = last[:, None]
-        elif use_cudnn and is_masked and not (layer.zero_output_for_mask or layer.go_backwards):
+        elif (
+            use_cudnn
+            and mask is not None
+            and not (layer.zero_output_for_mask or layer.go_backwards)
+        ):
             outputs = tf.where(mask[:, :, None], outputs, last[:, None])  # cuDNN leaves zeros
         return last, outputs, list(states)
 
-    def run_on_gpu(sequences: Any, states: Any, mask: Any, weights: Any) -> Any:
+    def run_on_gpu(sequences: tf.Tensor, states: Tensors, mask: Mask, weights: Tensors) -> Results:
         arguments = (sequences, states, mask, weights)
-        if not is_masked:
+        if mask is None:
             return run(*arguments, use_cudnn=True)
         is_accepted = tf.reduce_all(mask[:, 0]) & tf.reduce_all(mask[:, :-1] | ~mask[:, 1:])
         return tf.cond(
@@ -98,7 +106,9 @@ def _loop_for_any_device(
 
     interface = f"{type(layer).__name__}_{uuid.uuid4().hex}"
 
-    def implementation(function: Callable[..., Any], device: str) -> Any:
+    def implementation(
+        function: Callable[..., Results], device: str
+    ) -> tf.types.experimental.PolymorphicFunction:
         attributes = {"api_implements": interface, "api_preferred_device": device}
         return tf.function(function, autograph=False, experimental_attributes=attributes)
 

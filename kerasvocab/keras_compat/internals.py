@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import keras
 import tensorflow as tf
@@ -21,7 +21,8 @@ if keras.backend.backend() != "tensorflow":
 VocabError._keras_call_info_injected = True  # type: ignore[attr-defined]  # keeps messages short
 
 __all__ = ["Functional", "Node", "in_symbolic_scope", "legacy_text"]
-AnyTensor = tf.Tensor | tf.RaggedTensor | keras.KerasTensor
+AnyTensor: TypeAlias = tf.Tensor | tf.RaggedTensor | keras.KerasTensor
+Shape = tuple[int | None, ...]
 Kind = TypeVar("Kind")
 
 

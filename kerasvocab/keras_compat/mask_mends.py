@@ -74,14 +74,15 @@ def install() -> None:
             lambda layer: layer._supports_masking or _passes_rnn_masks.get(),
             keras.Layer.supports_masking.fset,
         )
-    for cls, name, mend in [
+    mends: list[tuple[type, str, Call]] = [
         (layers.RNN, "__call__", _call_recurrent),
         (layers.Bidirectional, "__call__", _call_recurrent),
         (layers.TimeDistributed, "__call__", _call_passing_mask),
         (layers.MultiHeadAttention, "__call__", _call_attention),
         (layers.GlobalAveragePooling1D, "call", _average),
         (layers.GlobalMaxPooling1D, "__call__", _maximum),
-    ]:
+    ]
+    for cls, name, mend in mends:
         around(cls, name, functools.partial(_where_ours, mend))
 
 

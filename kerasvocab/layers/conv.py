@@ -1,6 +1,6 @@
 """A convolution that padding cannot reach."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import keras
 import tensorflow as tf
@@ -33,7 +33,7 @@ class MaskedConv1D(OurLayer, keras.layers.Conv1D):
         kernel_size: int,
         *,
         padding: Literal["same", "causal"] = "same",
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         kwargs["data_format"] = kwargs.get("data_format") or "channels_last"
         super().__init__(filters, kernel_size, padding=padding, **kwargs)

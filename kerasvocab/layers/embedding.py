@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import ops
+from numpy.typing import ArrayLike
 
 from kerasvocab.errors import VocabError
 from kerasvocab.keras_compat import internals
@@ -59,8 +60,8 @@ class VocabEmbedding(Fingerprinted, keras.layers.Embedding):
         vocab: Vocab,
         output_dim: int | None = None,
         *,
-        vectors: Mapping[str, Any] | files.StrPath | None = None,
-        **kwargs: Any,
+        vectors: Mapping[str, ArrayLike] | files.StrPath | None = None,
+        **kwargs: object,
     ) -> None:
         summary: _Summary
         if isinstance(vocab, _Summary):
@@ -83,7 +84,7 @@ class VocabEmbedding(Fingerprinted, keras.layers.Embedding):
         if vectors is not None:
             self._set_rows(ids, rows)
 
-    def _set_rows(self, ids: Any, rows: Any) -> None:
+    def _set_rows(self, ids: list[int] | slice, rows: np.ndarray) -> None:
         self.build()
         table = ops.convert_to_numpy(self.embeddings)
         table[ids] = rows
@@ -114,14 +115,16 @@ class VocabEmbedding(Fingerprinted, keras.layers.Embedding):
                 "Give VocabLookup and VocabEmbedding the same one."
             )
 
-    def __call__(self, inputs: Any, **kwargs: Any) -> Any:
+    def __call__(self, inputs: AnyTensor, **kwargs: object) -> AnyTensor:
         self.require_origin(origin_of(inputs))
         return super().__call__(inputs, **kwargs)
 
-    def call(self, inputs: Any, mask: Any = None) -> Any:
+    def call(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> AnyTensor:
+        """Each id's row."""
         return self._embed(super().call, inputs, mask)
 
-    def quantized_call(self, inputs: Any, mask: Any = None) -> Any:
+    def quantized_call(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> AnyTensor:
+        """The same, for a quantized layer."""
         return self._embed(super().quantized_call, inputs, mask)
 
     def _embed(
@@ -139,25 +142,31 @@ class VocabEmbedding(Fingerprinted, keras.layers.Embedding):
         inputs = tf.where(mask, inputs, self._summary.pad_id)  # a pad value need not be an id
         return internals.with_mask(rows_of(inputs), mask)
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    def compute_mask(self, inputs: AnyTensor, mask: AnyTensor | None = None) -> AnyTensor | None:
+        """The incoming mask, or else one that leaves the pad id out."""
         if isinstance(inputs, tf.RaggedTensor) or getattr(inputs, "ragged", False):
             return None
         return ops.not_equal(inputs, self._summary.pad_id) if mask is None else mask
 
-    def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
+    def compute_output_spec(
+        self, inputs: keras.KerasTensor, mask: object = None
+    ) -> keras.KerasTensor:
+        """The symbolic output."""
         return super().compute_output_spec(inputs)
 
     def stored_fingerprint(self) -> str:
         """What weights files and checkpoints record of the vocabulary."""
         return self._summary.fingerprint
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
+        """The arguments, with a summary in place of the vocabulary."""
         config = {**super().get_config(), "vocab": dataclasses.asdict(self._summary)}
         del config["input_dim"], config["mask_zero"]
         return config
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "VocabEmbedding":
+    def from_config(cls, config: dict[str, object]) -> "VocabEmbedding":
+        """The reverse of `get_config`."""
         vocab = config["vocab"]
         return super().from_config(
             {**config, "vocab": _Summary(**vocab) if isinstance(vocab, dict) else vocab}

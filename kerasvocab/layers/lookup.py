@@ -8,8 +8,10 @@ import tensorflow as tf
 
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
-from kerasvocab.graph.decoder import Decoder
 from kerasvocab.inputs import sequences, texts
+from kerasvocab.inputs.sequences import Sequences
+from kerasvocab.inputs.texts import Texts
+from kerasvocab.keras_compat.internals import AnyTensor, Shape
 from kerasvocab.keras_compat.saving_mends import Fingerprinted
 from kerasvocab.layers.origin import (
     LOOKUPS_IN_DATASETS,
@@ -17,7 +19,7 @@ from kerasvocab.layers.origin import (
     is_in_dataset_function,
     with_origin,
 )
-from kerasvocab.rules import TextRules, rules_for
+from kerasvocab.rules import Kind, TextRules, rules_for
 from kerasvocab.spec import sealed_json
 from kerasvocab.vocab import Vocab, build_vocab, require_vocab
 
@@ -47,11 +49,11 @@ class VocabLookup(Fingerprinted, keras.Layer):
         start: bool = False,
         end: bool = False,
         invert: bool = False,
-        kind: str | None = None,
+        kind: Kind | None = None,
         size: int | None = None,
         min_count: int = 1,
         rules: TextRules | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         # Sequential takes its input's dtype from its first layer's.
         super().__init__(**{**kwargs, "dtype": "int32" if invert else "string"})
@@ -72,6 +74,7 @@ class VocabLookup(Fingerprinted, keras.Layer):
 
     @property
     def vocab(self) -> Vocab:
+        """The vocabulary that was given, or built by `adapt`."""
         if self._vocab is None:
             raise VocabError(
                 f"Layer {self.name!r} has no vocabulary yet. Pass one, or call adapt(texts)."
@@ -84,28 +87,25 @@ class VocabLookup(Fingerprinted, keras.Layer):
                 "This vocabulary has no start and end tokens. Use vocab.with_start_end()."
             )
         self._vocab = vocab
-        self._tables = Decoder(vocab._lexicon) if self.invert else vocab._encoder
+        self._tables = vocab.decoder if self.invert else vocab.encoder
 
-    def adapt(self, data: Any, batch_size: int | None = None, steps: int | None = None) -> None:
+    def adapt(self, data: Texts, batch_size: int | None = None, steps: int | None = None) -> None:
         """Build the vocabulary from `data`, or from its first `steps` batches."""
         if self._is_traced:
             raise VocabError(
                 f"Layer {self.name!r} has run in a graph, which would keep the old ids. "
                 "Adapt a new layer."
             )
-        if steps is not None:
-            is_dataset = isinstance(data, tf.data.Dataset)
-            data = (
-                data.take(steps)
-                if is_dataset
-                else itertools.islice(data, steps * (batch_size or 32))
-            )
+        if steps is not None and isinstance(data, tf.data.Dataset):
+            data = data.take(steps)
+        elif steps is not None:
+            data = itertools.islice(data, steps * (batch_size or 32))  # type: ignore[assignment]
         markers = 2 if self.start or self.end else 0
         size = self._size and self._size - markers
         vocab = build_vocab(data, size=size, min_count=self._min_count, rules=self._rules)
         self._use(vocab.with_start_end() if markers else vocab)
 
-    def __call__(self, inputs: Any, **kwargs: Any) -> Any:
+    def __call__(self, inputs: AnyTensor | Texts | Sequences, **kwargs: object) -> AnyTensor:
         if not (tf.is_tensor(inputs) or keras.backend.is_keras_tensor(inputs)):
             inputs = (
                 tf.ragged.constant(sequences.as_list(inputs), tf.int64)
@@ -114,7 +114,8 @@ class VocabLookup(Fingerprinted, keras.Layer):
             )
         return super().__call__(inputs, **kwargs)
 
-    def call(self, inputs: Any, mask: Any = None) -> Any:
+    def call(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> AnyTensor:
+        """Encode, or with `invert` decode."""
         vocab = self.vocab
         self._is_traced |= not tf.executing_eagerly()
         if self.invert:
@@ -133,15 +134,22 @@ class VocabLookup(Fingerprinted, keras.Layer):
     @property
     def origin(self) -> Origin | None:
         """What the layers that follow need to know of these ids."""
-        return self._vocab and Origin.of(self._vocab, start=self.start, end=self.end)
+        return (
+            None if self._vocab is None else Origin.of(self._vocab, start=self.start, end=self.end)
+        )
 
-    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
-        return None
+    def compute_mask(self, inputs: object, previous_mask: object) -> None:
+        """Ragged rows and strings need none."""
+        return
 
-    def compute_output_shape(self, input_shape: Any) -> Any:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        """(N, None) for ids, and (N,) for texts."""
         return tuple(input_shape[:-1]) if self.invert else (input_shape[0], None)
 
-    def compute_output_spec(self, inputs: Any, mask: Any = None) -> keras.KerasTensor:
+    def compute_output_spec(
+        self, inputs: keras.KerasTensor, mask: object = None
+    ) -> keras.KerasTensor:
+        """The symbolic output, which knows its vocabulary."""
         shape = self.compute_output_shape(inputs.shape)
         if self.invert:
             return keras.KerasTensor(shape, "string")
@@ -150,9 +158,10 @@ class VocabLookup(Fingerprinted, keras.Layer):
 
     def stored_fingerprint(self) -> str | None:
         """What weights files and checkpoints record of the vocabulary."""
-        return self._vocab and self._vocab._fingerprint
+        return None if self._vocab is None else self._vocab.fingerprint
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
+        """The arguments and the whole vocabulary, for saving."""
         return {
             **super().get_config(),
             "start": self.start,
@@ -162,11 +171,12 @@ class VocabLookup(Fingerprinted, keras.Layer):
             "min_count": self._min_count,
             "rules": sealed_json.store_rules(self._rules),
             # In the config and not in assets, so that from_config and clone_model keep it.
-            "vocab": self._vocab and self._vocab._to_json(),
+            "vocab": self._vocab and self._vocab.to_json(),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "VocabLookup":
+        """The reverse of `get_config`."""
         settings: dict[str, Any] = {
             **config,
             "vocab": None,
@@ -174,5 +184,5 @@ class VocabLookup(Fingerprinted, keras.Layer):
         }
         layer = cls(**settings)
         if config["vocab"] is not None:
-            layer._use(Vocab._from_json(config["vocab"], f"The vocabulary of layer {layer.name!r}"))
+            layer._use(Vocab.from_json(config["vocab"], f"The vocabulary of layer {layer.name!r}"))
         return layer

@@ -1,8 +1,7 @@
 """A tensor's mask as a node of a Functional graph."""
 
-from typing import Any
-
 import keras
+import tensorflow as tf
 
 from kerasvocab.keras_compat import internals
 
@@ -11,15 +10,15 @@ from kerasvocab.keras_compat import internals
 class MaskOf(keras.Layer):
     """It becomes part of a model only where the user passes a mask on by hand."""
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         super().__init__(**{**kwargs, "autocast": False})
         self.built = True
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: tf.Tensor) -> tf.Tensor | None:
         return internals.mask_of(inputs)
 
-    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+    def compute_mask(self, inputs: object, previous_mask: object) -> None:
         return None
 
-    def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
+    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor(inputs.shape[:2], "bool")

@@ -133,7 +133,7 @@ class _Trial:
         if not outputs or outputs[0].dtype.kind != "f":
             return 0
         corner = tuple(map(slice, np.min([part.shape for part in outputs], axis=0)))
-        values = np.nan_to_num(np.float64([part[corner] for part in outputs]), posinf=0, neginf=0)
+        values = np.nan_to_num(np.array([part[corner] for part in outputs]), posinf=0, neginf=0)
         spread, size = np.ptp(values, axis=0).max(initial=0), np.abs(values).max(initial=0)
         return max(self._share * spread, self._share * 1e-2 * size, 1e-6)
 

@@ -20,7 +20,7 @@ class Origin:
     @classmethod
     def of(cls, vocab: Vocab, *, start: bool = True, end: bool = True) -> "Origin":
         return cls(
-            vocab._fingerprint,
+            vocab.fingerprint,
             vocab.pad_id,
             vocab.pad_id if vocab.unk_id is None else vocab.unk_id,
             vocab.start_id if start else None,

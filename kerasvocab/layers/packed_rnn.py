@@ -1,6 +1,6 @@
 """A recurrent layer that computes real steps only."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import tensorflow as tf
@@ -11,6 +11,8 @@ from kerasvocab.graph import arrays
 from kerasvocab.inputs.sequences import as_rows
 from kerasvocab.keras_compat import internals
 from kerasvocab.layers.pad import MaskedPad
+
+States: TypeAlias = list[tf.Tensor]
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
@@ -27,7 +29,7 @@ class PackedRNN(internals.OurLayer, keras.layers.RNN):
         TensorShape([2, 8])
     """
 
-    def __init__(self, cell: Any, **kwargs: Any) -> None:
+    def __init__(self, cell: keras.Layer | list[keras.Layer], **kwargs: object) -> None:
         if isinstance(cell, keras.layers.RNN):
             raise VocabError(
                 "PackedRNN takes a cell, such as keras.layers.GRUCell(64) or layer.cell."
@@ -35,7 +37,9 @@ class PackedRNN(internals.OurLayer, keras.layers.RNN):
         super().__init__(cell, **kwargs)
         self.supports_jit = False  # every step has another shape
 
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(
+        self, inputs: internals.AnyTensor | packing.Packed, *args: object, **kwargs: object
+    ) -> Any:
         if getattr(inputs, "ragged", False):
             raise VocabError(
                 "In a Functional model, put MaskedPad before PackedRNN. It skips the padding."
@@ -54,8 +58,13 @@ class PackedRNN(internals.OurLayer, keras.layers.RNN):
         return (outputs, *states) if self.return_state else outputs
 
     def inner_loop(
-        self, sequences: Any, initial_state: Any, mask: Any, training: bool = False
-    ) -> Any:
+        self,
+        sequences: tf.Tensor,
+        initial_state: States,
+        mask: tf.Tensor | None,
+        training: bool = False,
+    ) -> tuple[tf.Tensor, tf.Tensor, States]:
+        """Keras's hook for the loop: the last output, all outputs, and the states."""
         inputs = sequences
         mask = keras.tree.flatten(mask)[0]
         mask = tf.ones(tf.shape(inputs)[:2], tf.bool) if mask is None else tf.cast(mask, tf.bool)
@@ -77,7 +86,9 @@ class PackedRNN(internals.OurLayer, keras.layers.RNN):
             states,
         )
 
-    def _run(self, packed: packing.Packed, states: Any, training: bool) -> tuple[Any, Any]:
+    def _run(
+        self, packed: packing.Packed, states: States, training: bool
+    ) -> tuple[tuple[tf.Tensor, States], tf.Tensor | None]:
         """Each row's last output and states, and all outputs in packed order."""
         step_count, row_count = tf.size(packed.batch_sizes), tf.size(packed.sorted_indices)
         units = getattr(self.cell, "output_size", None) or self.state_size[0]
@@ -89,7 +100,9 @@ class PackedRNN(internals.OurLayer, keras.layers.RNN):
         steps = steps.split(packed.data, tf.cast(packed.batch_sizes, tf.int64))
         options = {"training": training} if internals.takes_training(self.cell) else {}
 
-        def advance(step: tf.Tensor, carried: list[tf.Tensor], outputs: tf.TensorArray) -> Any:
+        def advance(
+            step: tf.Tensor, carried: list[tf.Tensor], outputs: tf.TensorArray
+        ) -> tuple[tf.Tensor, States, tf.TensorArray]:
             size = packed.batch_sizes[step]
             running, ended = zip(*(tf.split(value, [size, -1]) for value in carried), strict=True)
             with internals.dropout_rows(self.cell, size):

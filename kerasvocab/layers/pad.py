@@ -1,7 +1,7 @@
 """Rows of any length to one dense tensor with a mask."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Literal
 
 import keras
 import numpy as np
@@ -11,8 +11,9 @@ from kerasvocab.errors import VocabError, require_choice, require_count
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.inputs import sequences
+from kerasvocab.inputs.sequences import Sequences
 from kerasvocab.keras_compat import internals, mask_mends
-from kerasvocab.keras_compat.internals import AnyTensor
+from kerasvocab.keras_compat.internals import AnyTensor, Shape
 from kerasvocab.layers.mask_of import MaskOf
 from kerasvocab.layers.origin import (
     LOOKUPS_IN_DATASETS,
@@ -23,11 +24,12 @@ from kerasvocab.layers.origin import (
 )
 from kerasvocab.vocab import Vocab, require_vocab
 
+Side = Literal["pre", "post"]
 # 16, 24, 32, 48...: few shapes for XLA to compile, at a third more steps at worst.
 _COARSE_WIDTHS = np.array([base << power for power in range(3, 29) for base in (2, 3)], np.int32)
 
 
-def _copy_rows(rows: Rows, width: Any, pad_id: int, empty_id: int | None) -> tf.Tensor:
+def _copy_rows(rows: Rows, width: tf.Tensor | int, pad_id: int, empty_id: int | None) -> tf.Tensor:
     """The common case, ten times as fast as a gather: decoding strings pads them with zeros."""
     ids = rows.values - pad_id if pad_id else rows.values
     packed = arrays.id_slices(arrays.as_string(ids), rows.splits[:-1], rows.splits[1:])
@@ -73,14 +75,14 @@ class MaskedPad(internals.OurLayer, keras.Layer):
         self,
         max_len: int | None = None,
         *,
-        padding: str = "post",
-        truncating: str = "post",
-        pad_to: str | None = None,
+        padding: Side = "post",
+        truncating: Side = "post",
+        pad_to: Literal["max_len", "longest"] | None = None,
         pad_value: float | None = None,
         fill_empty: bool = True,
         time_major: bool = False,
         vocab: Vocab | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         # A Sequential casts its input to its first layer's dtype, and float16 would round ids.
         super().__init__(**{"dtype": keras.config.floatx(), **kwargs, "autocast": False})
@@ -98,7 +100,7 @@ class MaskedPad(internals.OurLayer, keras.Layer):
         self.supports_jit = False
         self.built = True
 
-    def __call__(self, inputs: Any, **kwargs: Any) -> Any:
+    def __call__(self, inputs: AnyTensor | Sequences, **kwargs: object) -> AnyTensor:
         if sequences.is_listed(inputs):
             inputs = sequences.as_ragged(inputs)
         outputs = super().__call__(inputs, **kwargs)
@@ -142,7 +144,10 @@ class MaskedPad(internals.OurLayer, keras.Layer):
             )
         return None
 
-    def call(self, inputs: Any, mask: Any = None, coarse_width: bool = False) -> Any:
+    def call(
+        self, inputs: AnyTensor, mask: tf.Tensor | None = None, coarse_width: bool = False
+    ) -> tf.Tensor:
+        """Pad and cut. `coarse_width` rounds the longest row up, so that XLA sees few shapes."""
         is_one_row = inputs.shape.rank == 1
         rows = sequences.as_rows(inputs[None] if is_one_row else inputs, mask)
         origin = self._origin_for(inputs, rows.values)
@@ -166,7 +171,9 @@ class MaskedPad(internals.OurLayer, keras.Layer):
         pad_value = self._pad_value(values.dtype, origin)
         is_plain = self.padding == self.truncating == "post" and values.dtype == tf.int32
         if origin and is_plain and origin.end_id is None:
-            dense = _copy_rows(rows, width, pad_value, origin.empty_id if self.fill_empty else None)
+            dense = _copy_rows(
+                rows, width, int(pad_value), origin.empty_id if self.fill_empty else None
+            )
         else:
             extras = [pad_value, origin.empty_id if origin else pad_value]
             dense = _gather(values, extras, self._sources(rows, origin, steps, mask))
@@ -223,7 +230,7 @@ class MaskedPad(internals.OurLayer, keras.Layer):
         size = tf.shape(rows.values)[0]
         return tf.where(mask, tf.where(kept > 0, sources, size + 1), size)
 
-    def _pad_value(self, dtype: tf.DType, origin: Origin | None) -> Any:
+    def _pad_value(self, dtype: tf.DType, origin: Origin | None) -> float | str:
         if self.pad_value is None:
             return (
                 origin.pad_id if origin else "" if dtype == tf.string else dtype.as_numpy_dtype(0)
@@ -236,7 +243,7 @@ class MaskedPad(internals.OurLayer, keras.Layer):
     def _static_width(self) -> int | None:
         return self.max_len if self.pad_to == "max_len" else None
 
-    def _width(self, kept: tf.Tensor, coarse: bool) -> Any:
+    def _width(self, kept: tf.Tensor, coarse: bool) -> tf.Tensor | int:
         if self._static_width:
             return self._static_width
         width = tf.maximum(tf.reduce_max(kept), 1)
@@ -244,13 +251,15 @@ class MaskedPad(internals.OurLayer, keras.Layer):
             width = arrays.take(_COARSE_WIDTHS, arrays.search(_COARSE_WIDTHS, width)[0])
         return tf.minimum(width, self.max_len) if self.max_len else width
 
-    def compute_output_shape(self, input_shape: Any) -> Any:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        """(N, width, ...), where the width is None for the longest row."""
         leading = (input_shape[0], self._static_width)
         return (*(leading[::-1] if self.time_major else leading), *input_shape[2:])
 
     def compute_output_spec(
-        self, inputs: Any, mask: Any = None, coarse_width: bool = False
+        self, inputs: keras.KerasTensor, mask: object = None, coarse_width: bool = False
     ) -> keras.KerasTensor:
+        """The symbolic output, which knows where its ids come from."""
         if inputs.dtype == "string" and len(inputs.shape) < 2:
             raise VocabError("MaskedPad takes ids, not raw texts. Put VocabLookup before it.")
         if origin := origin_of(inputs):
@@ -258,12 +267,14 @@ class MaskedPad(internals.OurLayer, keras.Layer):
         outputs = keras.KerasTensor(self.compute_output_shape(inputs.shape), inputs.dtype)
         return with_origin(outputs, origin)
 
-    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
+    def compute_mask(self, inputs: AnyTensor, previous_mask: AnyTensor | None) -> AnyTensor:
+        """True for the real steps."""
         if keras.backend.is_keras_tensor(inputs):
             return keras.KerasTensor(self.compute_output_shape(inputs.shape)[:2], "bool")
         return internals.mask_of(self(inputs, mask=previous_mask))
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
+        """The arguments, for saving."""
         names = (
             "max_len",
             "padding",
@@ -279,6 +290,7 @@ class MaskedPad(internals.OurLayer, keras.Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "MaskedPad":
-        layer = cls(**{**config, "vocab": None})
+        """The reverse of `get_config`."""
+        layer = cls(**{name: value for name, value in config.items() if name != "vocab"})
         layer._given = Origin(**config["vocab"]) if "vocab" in config else None
         return layer

@@ -1,11 +1,9 @@
 """Max pooling that padding cannot win."""
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 
-from kerasvocab.keras_compat.internals import OurLayer
+from kerasvocab.keras_compat.internals import OurLayer, Shape
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
@@ -20,7 +18,7 @@ class MaskedMaxPooling(OurLayer, keras.Layer):
         [[-3.0], [2.0]]
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.input_spec = keras.InputSpec(ndim=3)
         self.supports_masking = True
@@ -40,6 +38,6 @@ class MaskedMaxPooling(OurLayer, keras.Layer):
         """The steps are gone, and so is their mask."""
         return
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         """(N, channels)."""
         return (input_shape[0], input_shape[2])

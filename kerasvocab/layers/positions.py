@@ -1,14 +1,12 @@
 """Learned positions that count real steps only."""
 
-from typing import Any
-
 import keras
 import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import require_count
 from kerasvocab.graph.checks import require
-from kerasvocab.keras_compat.internals import OurLayer
+from kerasvocab.keras_compat.internals import OurLayer, Shape
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
@@ -28,7 +26,7 @@ class PositionEmbedding(OurLayer, keras.Layer):
     """
 
     def __init__(
-        self, max_len: int, *, initializer: str | keras.Initializer = "uniform", **kwargs: Any
+        self, max_len: int, *, initializer: str | keras.Initializer = "uniform", **kwargs: object
     ) -> None:
         super().__init__(**kwargs)
         self.max_len = require_count("max_len", max_len)
@@ -36,7 +34,7 @@ class PositionEmbedding(OurLayer, keras.Layer):
         self.input_spec = keras.InputSpec(ndim=3)
         self.supports_masking = True
 
-    def build(self, input_shape: tuple[int | None, ...]) -> None:
+    def build(self, input_shape: Shape) -> None:
         """Make a vector of the inputs' width for each position."""
         self.embeddings = self.add_weight(
             (self.max_len, input_shape[-1]), self.initializer, name="embeddings"
@@ -59,11 +57,11 @@ class PositionEmbedding(OurLayer, keras.Layer):
         vectors = tf.where(fits[..., None], vectors, tf.cast(np.nan, inputs.dtype))
         return tf.where(is_real[..., None], inputs + vectors, inputs)
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
         """The shape of the inputs."""
         return input_shape
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         """The arguments, for saving."""
         initializer = keras.initializers.serialize(self.initializer)
         return {**super().get_config(), "max_len": self.max_len, "initializer": initializer}

@@ -4,9 +4,9 @@ import os
 import re
 import statistics
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kerasvocab.corpus import opening
 from kerasvocab.errors import VocabError
@@ -17,17 +17,17 @@ _BROKEN = re.compile("[\udc80-\udcff]")
 
 
 def pretrained_rows(
-    vocab: Vocab, vectors: Mapping[str, Any] | files.StrPath
+    vocab: Vocab, vectors: Mapping[str, ArrayLike] | files.StrPath
 ) -> tuple[list[int], np.ndarray]:
     """The ids that have a vector, and those vectors."""
     if isinstance(vectors, str | os.PathLike):
-        found = _read_file(vectors, vocab)
+        found: Mapping[str, ArrayLike] = _read_file(vectors, vocab)
     elif isinstance(vectors, np.ndarray | list):
         raise VocabError(
             "vectors maps tokens to vectors. Pass a row for each id as weights=matrix."
         )
     else:
-        found = {token: vectors[token] for token in vocab._ids if token in vectors}
+        found = {token: vectors[token] for token in vocab.counts if token in vectors}
     if not found:
         raise VocabError(
             "None of the vocabulary's tokens has a pretrained vector. Check case and language."

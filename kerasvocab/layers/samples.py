@@ -16,7 +16,7 @@ _ODD_TEXTS = ["", "!!!", "Don’t STOP, café 你好 👍", "a\x00b <PAD> \ud800
 def sample_texts(vocab: Vocab, count: int, longest: int = 40) -> list[str]:
     """Repeatable texts of the vocabulary's tokens, mostly short, and a few awkward ones."""
     random = np.random.default_rng(0)
-    ids = np.fromiter(vocab._lexicon.ids.values(), np.int64)
+    ids = np.fromiter(vocab.lexicon.ids.values(), np.int64)
     if not len(ids):
         return _ODD_TEXTS
     lengths = np.geomspace(1, longest, count).astype(int)
@@ -29,9 +29,9 @@ def _text_of(length: int, vocabs: Sequence[Vocab]) -> str:
     """About `length` tokens of each vocabulary, and others for each length."""
     parts = []
     for vocab in vocabs if length else ():
-        known = itertools.islice(vocab._lexicon.ids.items(), 400)
+        known = itertools.islice(vocab.lexicon.ids.items(), 400)
         plain = [id for token, id in known if token.isascii() and token.isalnum()]
-        ids = plain or list(itertools.islice(vocab._lexicon.ids.values(), 400))
+        ids = plain or list(itertools.islice(vocab.lexicon.ids.values(), 400))
         parts.append(vocab.decode(np.random.default_rng(length).choice(ids, length)) if ids else "")
     return " ".join(parts)
 

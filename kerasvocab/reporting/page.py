@@ -3,8 +3,8 @@
 import html
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import Any
 
+from kerasvocab.reporting.figures import Figures, Ranked, Residue
 from kerasvocab.unicode.token_bytes import visible
 
 MARKER = b"<title>Corpus report</title>"
@@ -23,7 +23,7 @@ small { color: #555 }
 """
 
 
-def headlines(figures: dict[str, Any]) -> list[str]:
+def headlines(figures: Figures) -> list[str]:
     sizes = ", ".join(
         f"{size:,} for {percent}%" for percent, size in figures["coverage_sizes"].items()
     )
@@ -47,11 +47,11 @@ def headlines(figures: dict[str, Any]) -> list[str]:
     return lines
 
 
-def residue_finding(found: dict[str, Any]) -> str:
+def residue_finding(found: Residue) -> str:
     return f"(rank {found['rank']:,}) likely comes from {found['markup']}."
 
 
-def residue_flag(found: dict[str, Any]) -> str:
+def residue_flag(found: Residue) -> str:
     return shlex.join(["--substitute", found["pattern"], " "])
 
 
@@ -60,10 +60,10 @@ def _token(token: str) -> str:
     return f"<bdi>{html.escape(shown)}</bdi>"  # <bdi> keeps right-to-left tokens to themselves
 
 
-def _tokens(ranked: Iterable[Sequence[Any]]) -> str:
+def _tokens(ranked: Ranked) -> str:
     return (
         "<ol>"
-        + "".join(f"<li>{_token(token)} <small>{count:,}</small>" for token, count in ranked)
+        + "".join(f"<li>{_token(str(token))} <small>{count:,}</small>" for token, count in ranked)
         + "</ol>"
     )
 
@@ -77,7 +77,7 @@ def _pair(left: str, right: str) -> str:
     return f'<div class="pair">{left}{right}</div>'
 
 
-def _residue(found: dict[str, Any]) -> str:
+def _residue(found: Residue) -> str:
     rule = f'TextRules(substitutions=[(r"{found["pattern"]}", " ")])'
     return (
         f"<p>{_token(found['token'])} {residue_finding(found)} To remove it, pass "
@@ -85,7 +85,7 @@ def _residue(found: dict[str, Any]) -> str:
     )
 
 
-def render(figures: dict[str, Any], images: dict[str, str]) -> str:
+def render(figures: Figures, images: dict[str, str]) -> str:
     rare = _table(
         ["Occurs at most", "Distinct", "Of all distinct", "Of the text"],
         (
@@ -103,7 +103,7 @@ def render(figures: dict[str, Any], images: dict[str, str]) -> str:
         (
             [
                 f"{r['max_len']:,}",
-                *(f"{r[key]:.1%}" for key in ("texts_cut", "tokens_lost", "padding")),
+                *(f"{share:.1%}" for share in (r["texts_cut"], r["tokens_lost"], r["padding"])),
             ]
             for r in figures["max_len"]
         ),

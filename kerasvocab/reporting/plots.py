@@ -2,32 +2,48 @@
 
 import base64
 import io
-from typing import Any
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from kerasvocab.errors import require_choice
+from kerasvocab.reporting.figures import Costs, Figures
 from kerasvocab.util import extras
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Name = Literal["frequency", "coverage", "lengths", "max_len"]
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c2570c", "#555555"
 
 
-def require_matplotlib() -> Any:
+class Data(NamedTuple):
+    figures: Figures
+    frequencies: np.ndarray  # falling
+    lengths: np.ndarray
+    texts_of_length: np.ndarray
+    at_max_len: Callable[[int], Costs]
+
+
+def require_matplotlib() -> ModuleType:
     return extras.imported("matplotlib.figure", "plot", "Plotting")
 
 
-def _ranks(report: Any) -> np.ndarray:
-    return np.unique(np.geomspace(1, len(report._frequencies), 400).round().astype(int))
+def _ranks(report: Data) -> np.ndarray:
+    return np.unique(np.geomspace(1, len(report.frequencies), 400).round().astype(int))
 
 
-def _frequency(axes: Any, report: Any) -> None:
+def _frequency(axes: "Axes", report: Data) -> None:
     ranks = _ranks(report)
-    axes.loglog(ranks, report._frequencies[ranks - 1], color=_BLUE)
+    axes.loglog(ranks, report.frequencies[ranks - 1], color=_BLUE)
     axes.set(title="Rank against frequency", xlabel="rank", ylabel="occurrences")
 
 
-def _coverage(axes: Any, report: Any) -> None:
-    ranks, covered = _ranks(report), np.cumsum(report._frequencies) / report.figures["tokens"] * 100
+def _coverage(axes: "Axes", report: Data) -> None:
+    ranks, covered = _ranks(report), np.cumsum(report.frequencies) / report.figures["tokens"] * 100
     axes.semilogx(ranks + 2, covered[ranks - 1], color=_BLUE)
     for row, (percent, size) in enumerate(report.figures["coverage_sizes"].items()):
         axes.plot(size, covered[size - 3], "o", color=_ORANGE)
@@ -47,29 +63,29 @@ def _coverage(axes: Any, report: Any) -> None:
     )
 
 
-def _widest(report: Any) -> int:
+def _widest(report: Data) -> int:
     return max(report.figures["lengths"]["99"], report.figures["suggested_max_len"]) * 11 // 10 + 1
 
 
-def _mark_suggestion(axes: Any, report: Any) -> None:
+def _mark_suggestion(axes: "Axes", report: Data) -> None:
     suggested = report.figures["suggested_max_len"]
     axes.axvline(suggested, color=_GREY, linestyle="--", label=f"suggested max_len, {suggested:,}")
     axes.legend(edgecolor="none", framealpha=1)
 
 
-def _lengths(axes: Any, report: Any) -> None:
+def _lengths(axes: "Axes", report: Data) -> None:
     step = -(-_widest(report) // 60)
     edges = np.arange(0, _widest(report) + step + 1, step) - 0.5
-    axes.hist(report._lengths, edges, weights=report._texts_of_length, color=_BLUE)
+    axes.hist(report.lengths, edges.tolist(), weights=report.texts_of_length, color=_BLUE)
     axes.set(title="Lengths, up to the 99th percentile", xlabel="tokens in a text", ylabel="texts")
     _mark_suggestion(axes, report)
 
 
-def _max_len(axes: Any, report: Any) -> None:
+def _max_len(axes: "Axes", report: Data) -> None:
     choices = np.unique(np.linspace(1, _widest(report), 150).astype(int))
     rows = [report.at_max_len(int(choice)) for choice in choices]
-    for key, label, color in [("texts_cut", "texts cut", _ORANGE), ("padding", "padding", _BLUE)]:
-        axes.plot(choices, [100 * row[key] for row in rows], label=label, color=color)
+    axes.plot(choices, [100 * row["texts_cut"] for row in rows], label="texts cut", color=_ORANGE)
+    axes.plot(choices, [100 * row["padding"] for row in rows], label="padding", color=_BLUE)
     axes.set(title="What each max_len costs", xlabel="max_len", ylabel="%", ylim=(0, 104))
     _mark_suggestion(axes, report)
 
@@ -80,10 +96,10 @@ _DRAWINGS = {
     "lengths": _lengths,
     "max_len": _max_len,
 }
-NAMES = tuple(_DRAWINGS)
+NAMES = get_args(Name)
 
 
-def draw(name: str, report: Any) -> Any:
+def draw(name: Name, report: Data) -> "Figure":
     require_choice("name", name, NAMES)
     figure = require_matplotlib().Figure(figsize=(5.2, 3.4), layout="constrained")
     axes = figure.subplots()
@@ -94,7 +110,7 @@ def draw(name: str, report: Any) -> Any:
     return figure
 
 
-def as_image(figure: Any) -> str:
+def as_image(figure: "Figure") -> str:
     """An <img> element that holds the figure."""
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})

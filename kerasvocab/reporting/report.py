@@ -2,21 +2,27 @@
 
 import functools
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import tensorflow as tf
 
-from kerasvocab.counts import Counts, spell_words
+from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import stop_words
 from kerasvocab.graph.distinct import indexed_words
-from kerasvocab.inputs.texts import map_batches
+from kerasvocab.inputs.texts import Texts, map_batches
+from kerasvocab.kinds import model_for
 from kerasvocab.reporting import page, plots
+from kerasvocab.reporting.figures import Costs, Figures, Rare, Unknown
 from kerasvocab.reporting.residue import find_residue
 from kerasvocab.rules import TextRules, rules_for
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files
 from kerasvocab.vocab import Vocab, require_vocab
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _LISTED = 25
 _SAMPLES = 4000  # texts kept to look for markup in
@@ -27,7 +33,7 @@ class Report:
     """Figures and plots for choosing a vocabulary size and a `max_len`. A notebook shows them.
 
     Args:
-        texts: Any iterable of texts, read once.
+        texts: Texts iterable of texts, read once.
         vocab: Measure lengths in this vocabulary's ids, and find the words that it does not know.
         rules: Without a vocabulary, how text is cleaned and split.
 
@@ -41,7 +47,7 @@ class Report:
     """
 
     def __init__(
-        self, texts: Any, vocab: Vocab | None = None, *, rules: TextRules | None = None
+        self, texts: Texts, vocab: Vocab | None = None, *, rules: TextRules | None = None
     ) -> None:
         if vocab is not None and rules is not None:
             raise VocabError("A vocabulary brings its own text rules. Leave one of the two out.")
@@ -51,50 +57,50 @@ class Report:
         words, lengths, samples = _scan(texts, rules, vocab)
         if not words:
             raise VocabError("The texts hold no words, so there is nothing to report.")
-        self.counts = Counts._of(
-            dict(zip(spell_words(list(words), rules), words.values(), strict=True)), rules
+        self.counts = Counts.of(
+            dict(zip(model_for(rules).spell(list(words)), words.values(), strict=True)), rules
         )
         ranked = self.counts.most_common()
         self._frequencies = np.array([count for _, count in ranked])
         self._lengths, self._texts_of_length = np.array(sorted(lengths.items())).T
-        self.figures: dict[str, Any] = {
+        total = int(self._frequencies.sum())
+        percentiles = {
+            percent: self._percentile(percent) for percent in (25, 50, 75, 90, 95, 99, 100)
+        }
+        self.figures: Figures = {
             "texts": lengths.total(),
-            **self._token_figures(),
+            "tokens": total,
+            "distinct": len(ranked),
+            "coverage_sizes": {str(percent): self._size_for(percent) for percent in (90, 95, 99)},
+            "rare": [self._rare(most) for most in (1, 2, 5, 10)],
             "commonest": [list(pair) for pair in ranked[:_LISTED]],
-            **self._length_figures(),
-            "residue": [] if rules.kind == "char" else find_residue(samples, ranked, rules),
+            "lengths": {str(percent): length for percent, length in percentiles.items()},
+            "max_len": [
+                self.at_max_len(n) for n in sorted(set(map(_rounded_up, percentiles.values())))
+            ],
+            "suggested_max_len": _rounded_up(percentiles[95]),
+            "residue": find_residue(samples, ranked, rules),
             "unknown": None if vocab is None else _unknown_figures(ranked, vocab),
         }
 
-    def _token_figures(self) -> dict[str, Any]:
-        frequencies = self._frequencies
-        total, covered = int(frequencies.sum()), np.cumsum(frequencies)
-        rare = {most: frequencies[frequencies <= most] for most in (1, 2, 5, 10)}
+    def _size_for(self, percent: int) -> int:
+        covered = np.cumsum(self._frequencies)
+        return int(np.searchsorted(covered * 100, covered[-1] * percent)) + 1 + _SPECIAL_TOKENS
+
+    def _rare(self, most: int) -> Rare:
+        counts = self._frequencies[self._frequencies <= most]
         return {
-            "tokens": total,
-            "distinct": len(frequencies),
-            "coverage_sizes": {
-                str(percent): int(np.searchsorted(covered * 100, total * percent))
-                + 1
-                + _SPECIAL_TOKENS
-                for percent in (90, 95, 99)
-            },
-            "rare": [
-                {
-                    "at_most": most,
-                    "distinct": len(counts),
-                    "share_of_distinct": len(counts) / len(frequencies),
-                    "share_of_tokens": int(counts.sum()) / total,
-                }
-                for most, counts in rare.items()
-            ],
+            "at_most": most,
+            "distinct": len(counts),
+            "share_of_distinct": len(counts) / len(self._frequencies),
+            "share_of_tokens": float(counts.sum() / self._frequencies.sum()),
         }
 
     def _percentile(self, percent: int) -> int:
         reached = np.cumsum(self._texts_of_length)
         return int(self._lengths[np.searchsorted(reached * 100, reached[-1] * percent)])
 
-    def at_max_len(self, max_len: int) -> dict[str, Any]:
+    def at_max_len(self, max_len: int) -> Costs:
         """The shares of texts cut, of tokens lost, and of the padded array that is padding."""
         lengths, texts = self._lengths, self._texts_of_length
         kept, total = int(np.minimum(lengths, max_len) @ texts), int(lengths @ texts)
@@ -105,20 +111,18 @@ class Report:
             "padding": 1 - kept / (max_len * int(texts.sum())),
         }
 
-    def _length_figures(self) -> dict[str, Any]:
-        percentiles = {
-            percent: self._percentile(percent) for percent in (25, 50, 75, 90, 95, 99, 100)
-        }
-        choices = sorted(set(map(_rounded_up, percentiles.values())))
-        return {
-            "lengths": {str(percent): length for percent, length in percentiles.items()},
-            "max_len": [self.at_max_len(choice) for choice in choices],
-            "suggested_max_len": _rounded_up(percentiles[95]),
-        }
-
-    def plot(self, name: str) -> Any:
+    def plot(self, name: plots.Name) -> "Figure":
         """A Matplotlib figure: "frequency", "coverage", "lengths" or "max_len"."""
-        return plots.draw(name, self)
+        return plots.draw(
+            name,
+            plots.Data(
+                self.figures,
+                self._frequencies,
+                self._lengths,
+                self._texts_of_length,
+                self.at_max_len,
+            ),
+        )
 
     def save(self, path: files.StrPath) -> None:
         """Write one self-contained HTML page."""
@@ -141,11 +145,11 @@ def _rounded_up(length: int) -> int:
 
 
 def _scan(
-    texts: Any, rules: TextRules, vocab: Vocab | None
+    texts: Texts, rules: TextRules, vocab: Vocab | None
 ) -> tuple[Counter[bytes], Counter[int], list[str]]:
-    encoder = vocab and vocab._encoder
+    encoder = None if vocab is None else vocab.encoder
 
-    def measure(batch: Any) -> tuple[dict[bytes, int], list[int], Any]:
+    def measure(batch: tf.Tensor) -> tuple[dict[bytes, int], list[int], tf.Tensor]:
         words, indexes, splits = indexed_words(batch, rules)
         lengths = np.diff(encoder(batch).row_splits if encoder else splits)
         return dict(zip(words, np.bincount(indexes).tolist(), strict=True)), lengths.tolist(), batch
@@ -163,16 +167,13 @@ def _scan(
     return words, lengths, samples
 
 
-def _unknown_figures(ranked: list[tuple[str, int]], vocab: Vocab) -> dict[str, Any]:
-    unknown = (
-        []
-        if vocab.kind == "bpe"
-        else [pair for pair in ranked if pair[0] not in vocab._lexicon.ids]
-    )
-    if vocab.kind == "wordpiece":
-        rows = vocab.encode([word for word, _ in unknown])
+def _unknown_figures(ranked: list[tuple[str, int]], vocab: Vocab) -> Unknown:
+    model = model_for(vocab.rules)
+    unknown = [pair for pair in ranked if pair[0] not in vocab.lexicon.ids]
+    if not model.keeps_whole_words:
+        rows = vocab.encode([model.unspell(word) for word, _ in unknown])
         unknown = [pair for pair, row in zip(unknown, rows, strict=True) if vocab.unk_id in row]
-    has_baseline = vocab.total_count and vocab.kind in ("word", "char")
+    has_baseline = vocab.total_count and model.keeps_whole_words
     return {
         "rate": sum(count for _, count in unknown) / sum(count for _, count in ranked),
         "rate_when_built": 1 - vocab.coverage() if has_baseline else None,

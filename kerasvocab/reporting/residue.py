@@ -1,9 +1,9 @@
 """Markup that ends up in the vocabulary."""
 
 import re
-from typing import Any
 
 from kerasvocab.counts import Counts
+from kerasvocab.reporting.figures import Residue
 from kerasvocab.rules import TextRules
 
 MARKUP = {
@@ -17,10 +17,12 @@ _MIN_SHARE_OF_TEXTS = 0.01
 
 def find_residue(
     samples: list[str], ranked: list[tuple[str, int]], rules: TextRules
-) -> list[dict[str, Any]]:
+) -> list[Residue]:
     """For each kind of markup that the samples often hold, the commonest word that it leaves."""
+    if all(len(word) == 1 for word, _ in ranked):  # single characters show no markup
+        return []
     ranks = {word: rank for rank, (word, _) in enumerate(ranked[:5000], start=1)}
-    found = []
+    found: list[Residue] = []
     for name, pattern in MARKUP.items():
         matches = [re.findall(pattern, text) for text in samples]
         share = sum(map(bool, matches)) / max(len(samples), 1)

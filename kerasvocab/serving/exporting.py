@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
@@ -14,6 +13,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from kerasvocab.errors import VocabError, gist_of
 from kerasvocab.inputs import texts
+from kerasvocab.inputs.columns import Nested
 from kerasvocab.keras_compat import cudnn, internals
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.positions import PositionEmbedding
@@ -71,7 +71,7 @@ def write_checked(model: keras.Model, path: Path) -> None:
     specs = _input_specs(model)
     batch = _probe_batch(specs, _samples(model, lookups))
 
-    def serve(*inputs: tf.Tensor) -> Any:
+    def serve(*inputs: tf.Tensor) -> Nested:
         return _flat_outputs(model(_structured(model, list(inputs)), training=False))
 
     archive = keras.export.ExportArchive()
@@ -122,7 +122,7 @@ def ops_in(path: Path) -> set[str]:
     return {node.op for node in (*graph.node, *inner)}
 
 
-def _parts_to_track(model: keras.Model) -> Iterator[Any]:
+def _parts_to_track(model: keras.Model) -> Iterator[object]:
     """Whatever may hold a table. Tracking a subclassed model itself would trace it on floats."""
     for layer in internals.layers_of(model, keras.Layer):
         if internals.layers_of(layer, keras.Model):
@@ -155,7 +155,7 @@ def _input_specs(model: keras.Model) -> dict[str, tf.TensorSpec]:
     return specs
 
 
-def _structured(model: keras.Model, inputs: list[tf.Tensor]) -> Any:
+def _structured(model: keras.Model, inputs: list[tf.Tensor]) -> Nested:
     graph = internals.graph_of(model)
     return keras.tree.pack_sequence_as(graph.input, inputs) if graph else inputs[0]
 
@@ -180,7 +180,7 @@ def _probe_batch(specs: dict[str, tf.TensorSpec], samples: list[str]) -> dict[st
     return batch
 
 
-def _flat_outputs(outputs: Any) -> Any:
+def _flat_outputs(outputs: Nested) -> Nested:
     """A tensor, or a flat list or dict of them: what a signature can return."""
     flat = keras.tree.flatten(outputs)
     if any(isinstance(output, tf.RaggedTensor) for output in flat):
@@ -194,7 +194,7 @@ def _flat_outputs(outputs: Any) -> Any:
     return flat if len(flat) > 1 else flat[0]
 
 
-def _by_name(outputs: Any) -> dict[str, tf.Tensor]:
+def _by_name(outputs: Nested) -> dict[str, tf.Tensor]:
     if isinstance(outputs, dict):
         return outputs
     return {f"output_{n}": output for n, output in enumerate(keras.tree.flatten(outputs))}
@@ -207,7 +207,7 @@ def _tolerance(model: keras.Model) -> float:
     return 2e-3 if tf.config.list_logical_devices("GPU") else 1e-5  # GPUs multiply in TF32
 
 
-def _agree(first: Any, second: Any, tolerance: float) -> bool:
+def _agree(first: tf.Tensor, second: tf.Tensor, tolerance: float) -> bool:
     if first.shape != second.shape:
         return False
     if not first.dtype.is_floating:

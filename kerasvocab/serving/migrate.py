@@ -15,7 +15,7 @@ from kerasvocab.interop import from_tokenizer, importing
 from kerasvocab.keras_compat import internals
 from kerasvocab.keras_compat.internals import legacy_text as legacy
 from kerasvocab.layers.lookup import VocabLookup
-from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.layers.pad import MaskedPad, Side
 from kerasvocab.layers.samples import sample_texts
 from kerasvocab.serving import exporting
 from kerasvocab.serving.old_models import OldModel
@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
 
 def sides_for(
     source: importing.Found, padding: str | None, truncating: str | None
-) -> dict[str, str]:
+) -> dict[str, Any]:
     """A wrong side can ruin a model without any error, and outputs do not show the right one."""
     recorded: dict[str, str] = {}
     if source.kind == "layer":
@@ -152,8 +152,8 @@ def export(
     path: files.StrPath,
     *,
     max_len: int,
-    padding: str,
-    truncating: str,
+    padding: Side,
+    truncating: Side,
     samples: Iterable[str] | None = None,
 ) -> Comparison:
     """Write the SavedModel, unless it disagrees with the old pipeline on `samples`."""

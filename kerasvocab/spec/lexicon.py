@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 from kerasvocab.errors import VocabError
 from kerasvocab.rules import TextRules
-from kerasvocab.unicode import token_bytes
 
 MAX_TOKENS = 1 << 24
-CONTINUATION = "##"
 PAD, UNK, START, END = "<PAD>", "<UNK>", "<START>", "<END>"
 
 
@@ -56,22 +54,8 @@ class Lexicon:
         listed = len(self.tokens) - self.tokens.count(None) - len(set(self.reserved_ids))
         if len(self.ids) != listed + len(self.aliases):
             raise VocabError("A token is listed twice.")
-        if self.rules.kind == "wordpiece" and self.unk_id is None:
-            raise VocabError("A WordPiece vocabulary needs an unknown token.")
-        if self.rules.kind == "bpe":
-            self._check_bpe()
         if not all(0 < len(self.token(t.id)) <= 256 for t in self.verbatim + self.cleaned_verbatim):
             raise VocabError("An added token must have 1 to 256 characters.")
-
-    def _check_bpe(self) -> None:
-        if any(token_bytes.to_byte_alphabet(bytes([byte])) not in self.ids for byte in range(256)):
-            raise VocabError("A byte-level BPE vocabulary needs a token for each of the 256 bytes.")
-        if len(set(self.merges)) < len(self.merges):
-            raise VocabError("A merge is listed twice.")
-        for left, right in self.merges:
-            if self.token(left) + self.token(right) not in self.ids:
-                pair = f"{self.token(left)} {self.token(right)}"
-                raise VocabError(f"The merge {pair!r} makes a token that the vocabulary lacks.")
 
     def token(self, id: int) -> str:
         return self.tokens[id] or ""
@@ -83,26 +67,3 @@ class Lexicon:
         ids = {t: id for id, t in enumerate(self.tokens) if t is not None and id not in reserved}
         ids.update(self.aliases)
         return ids
-
-    @property
-    def joiner(self) -> bytes:
-        """What decoding puts between words."""
-        is_spaced = self.rules.kind in ("word", "wordpiece")
-        return token_bytes.to_bytes(self.rules.separator) if is_spaced else b""
-
-    @functools.cached_property
-    def surfaces(self) -> list[bytes]:
-        """The text that each id adds when decoding, with the joiner before it."""
-        kind, joiner, reserved = self.rules.kind, self.joiner, set(self.reserved_ids)
-        silent = {self.pad_id, self.start_id, self.end_id}
-
-        def surface(id: int, token: str | None) -> bytes:
-            if token is None or id in silent:
-                return b""
-            if kind == "bpe" and id not in reserved:
-                return token_bytes.from_byte_alphabet(token)
-            if kind == "wordpiece" and token.startswith(CONTINUATION):
-                return token_bytes.to_bytes(token.removeprefix(CONTINUATION))
-            return joiner + token_bytes.to_bytes(token)
-
-        return [surface(id, token) for id, token in enumerate(self.tokens)]

@@ -9,12 +9,13 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.inputs import columns
 from kerasvocab.inputs import texts as text_inputs
+from kerasvocab.inputs.columns import Inputs, Nested, Targets
 from kerasvocab.training import datasets
 
 _BATCHES_PER_POOL = 100  # sorted together: more pads less, and fewer mixes the batches more
 
 
-def text_lengths(inputs: Any) -> tf.Tensor:
+def text_lengths(inputs: Nested) -> tf.Tensor:
     """Each example's bytes of text: a stand-in for its tokens that needs no vocabulary."""
     strings = [part for part in keras.tree.flatten(inputs) if part.dtype == tf.string]
     if not strings:
@@ -24,10 +25,10 @@ def text_lengths(inputs: Any) -> tf.Tensor:
 
 
 def batch_by_length(
-    texts: Any,
-    labels: Any = None,
+    texts: Inputs,
+    labels: Targets | None = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: Targets | None = None,
     batch_size: int = 32,
     seed: int | None = None,
 ) -> tf.data.Dataset:
@@ -64,7 +65,7 @@ def batch_by_length(
         rows = tf.data.Dataset.range(count).shuffle(max(count, 1), seed=seed)
         pools = rows.batch(pool_size).map(lambda batch: datasets.select(examples, batch))
 
-    def cut(*parts: Any) -> tf.data.Dataset:
+    def cut(*parts: Nested) -> tf.data.Dataset:
         pool = parts[0] if len(parts) == 1 else parts
         order = tf.argsort(text_lengths(parts[0]), stable=True)
         rows = tf.data.Dataset.from_tensor_slices(order).batch(batch_size)
@@ -80,11 +81,11 @@ def batch_by_length(
     return batches.apply(tf.data.experimental.assert_cardinality(-(-count // batch_size)))
 
 
-def _examples(texts: Any, labels: Any, sample_weight: Any) -> Any:
+def _examples(texts: Any, labels: Targets | None, sample_weight: Targets | None) -> Nested:
     if labels is None and sample_weight is not None:
         raise VocabError("sample_weight needs labels.")
     if names := list(texts) if isinstance(texts, dict) else text_inputs.column_names(texts):
-        inputs: Any = {name: _column(texts[name]) for name in names}
+        inputs: Nested = {name: _column(texts[name]) for name in names}
     else:
         inputs = tf.concat([tf.constant([], tf.string), *text_inputs.batches(texts)], 0)
     targets = [columns.numbers_in(part) for part in (labels, sample_weight) if part is not None]

@@ -1,15 +1,16 @@
 """Small tools for tf.data pipelines over examples: any nesting of tensors with one length."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TypeAlias
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
+from kerasvocab.inputs.columns import Nested
 
-Examples = Any
+Examples: TypeAlias = Nested  # tensors that all have one length
 
 
 def example_count(examples: Examples) -> int:

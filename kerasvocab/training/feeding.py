@@ -13,6 +13,7 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError
 from kerasvocab.graph.checks import plain_errors
 from kerasvocab.inputs import columns
+from kerasvocab.inputs.columns import Inputs, Targets
 from kerasvocab.keras_compat.internals import layers_of
 from kerasvocab.layers import whole_model
 from kerasvocab.training import datasets
@@ -28,7 +29,7 @@ class Batches(NamedTuple):
 
     each: Callable[[], Iterable[Examples]]  # one pass
     spec: Examples
-    count: int | None
+    size: int | None  # the number of batches
     dataset: tf.data.Dataset | None = None  # the same, where it needs no Python
 
 
@@ -37,7 +38,7 @@ def _of_dataset(dataset: tf.data.Dataset) -> Batches:
     return Batches(lambda: dataset, dataset.element_spec, count if count > 0 else None, dataset)
 
 
-def settled(x: Any) -> Any:
+def settled(x: Inputs) -> Inputs:
     """A generator of single texts becomes a list. One of batches stays a stream."""
     if not isinstance(x, Iterator):
         return x
@@ -69,7 +70,9 @@ class Feeder:
         self._model, self._stages = model, stages
         self._traced: dict[object, Callable[..., Examples]] = {}
 
-    def examples(self, x: Any, y: Any = None, sample_weight: Any = None) -> tuple[Any, ...]:
+    def examples(
+        self, x: Inputs, y: Targets | None = None, sample_weight: Targets | None = None
+    ) -> tuple[Examples, ...]:
         """(inputs, *targets) as tensors."""
         if y is None and sample_weight is not None:
             raise VocabError("sample_weight needs labels.")
@@ -85,7 +88,9 @@ class Feeder:
             targets.append(stages.outputs.map(lambda rows, _: columns.numbers(rows), sample_weight))
         return columns.model_inputs(self._model, x), *targets
 
-    def split(self, x: Any, y: Any, sample_weight: Any, share: float) -> tuple[Examples, Examples]:
+    def split(
+        self, x: Inputs, y: Targets | None, sample_weight: Targets | None, share: float
+    ) -> tuple[Examples, Examples]:
         """The last examples are held out, as in Keras."""
         if is_stream(x):
             raise VocabError("validation_split cannot divide a dataset. Pass validation_data.")
@@ -99,7 +104,13 @@ class Feeder:
         return datasets.select(examples, first), datasets.select(examples, rest)
 
     def batches(
-        self, x: Any, y: Any, sample_weight: Any, batch_size: int | None, *, shuffle: bool = False
+        self,
+        x: Inputs,
+        y: Targets | None,
+        sample_weight: Targets | None,
+        batch_size: int | None,
+        *,
+        shuffle: bool = False,
     ) -> Batches:
         x = settled(x)
         if not is_stream(x):
@@ -114,7 +125,7 @@ class Feeder:
             raise VocabError("A dataset must yield its own labels and weights, as (texts, labels).")
         return self._stream(x, batch_size, shuffle, self._from_batch)
 
-    def unlabelled(self, x: Any, batch_size: int | None, order: np.ndarray | None) -> Batches:
+    def unlabelled(self, x: Inputs, batch_size: int | None, order: np.ndarray | None) -> Batches:
         """For `predict`. Without a dataset, which takes longer to start than a batch to run."""
         if is_stream(x):
             return self._stream(x, batch_size, False, lambda b: self._from_batch(b, labelled=False))
@@ -131,14 +142,14 @@ class Feeder:
 
         return Batches(each, datasets.spec_of(examples), math.ceil(count / size))
 
-    def _from_batch(self, batch: Any, labelled: bool = True) -> tuple[Any, ...]:
+    def _from_batch(self, batch: object, labelled: bool = True) -> tuple[Examples, ...]:
         parts = batch if isinstance(batch, tuple) else (batch,)
         if len(self._model.inputs) > 1 and not keras.tree.is_nested(parts[0]):
             return self.examples(parts)
         return self.examples(*parts if labelled else parts[:1])
 
     def _stream(
-        self, x: Any, batch_size: int | None, shuffle: bool, convert: Callable[[Any], Examples]
+        self, x: Any, batch_size: int | None, shuffle: bool, convert: Callable[[object], Examples]
     ) -> Batches:
         if isinstance(x, tf.data.Dataset):
             if any(spec.shape.rank == 0 for spec in tf.nest.flatten(x.element_spec)):
@@ -155,7 +166,7 @@ class Feeder:
             first, count = next(x), None
             each = functools.partial(iter, itertools.chain([first], x))
 
-        def uniform(batch: Any) -> Examples:
+        def uniform(batch: object) -> Examples:
             """Python's numbers may be whole in one batch and not in the next."""
             inputs, *targets = convert(batch)
             return inputs, *tf.nest.map_structure(_as_floats, targets)
@@ -172,7 +183,7 @@ class Feeder:
             return tf.TensorSpec([None, None, *spec.shape[2:]], spec.dtype)
         return spec
 
-    def _check_labels(self, examples: tuple[Any, ...]) -> None:
+    def _check_labels(self, examples: tuple[Examples, ...]) -> None:
         """A wrong count is refused before training, and while the rows are in the user's order."""
         if len(examples) < 2 or not any(map(self._stages.takes_token_labels, self._stages.outputs)):
             return
@@ -219,14 +230,12 @@ class Feeder:
         if has_several_workers(self._model):  # they shard a dataset by rewriting its graph
             raw = batches.dataset
             raw = (
-                datasets.generated(batches.each, batches.spec, batches.count)
-                if raw is None
-                else raw
+                datasets.generated(batches.each, batches.spec, batches.size) if raw is None else raw
             )
             return raw.map(lambda *parts: encode(parts, tf.constant(0))).prefetch(4)
         spec = tf.nest.map_structure(tf.type_spec_from_value, encode.structured_outputs)  # type: ignore[attr-defined]
         each = functools.partial(self.each_encoded, batches, **options)
-        return datasets.generated(each, spec, batches.count)
+        return datasets.generated(each, spec, batches.size)
 
 
 def _as_floats(target: columns.Batch) -> columns.Batch:
@@ -253,7 +262,7 @@ def _count(examples: Examples) -> int:
 
 def _epoch(
     stream: keras.utils.PyDataset, random: np.random.Generator, shuffle: bool
-) -> Iterator[Any]:
+) -> Iterator[object]:
     stream.on_epoch_begin()
     count = stream.num_batches
     numbers = itertools.count() if count is None else range(count)

@@ -3,8 +3,8 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 import keras
 import numpy as np
@@ -13,6 +13,7 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError
 from kerasvocab.graph.checks import plain_errors
 from kerasvocab.inputs import columns
+from kerasvocab.inputs.columns import Inputs, Nested, Targets
 from kerasvocab.keras_compat import cudnn, internals
 from kerasvocab.keras_compat.internals import layers_of, overriding
 from kerasvocab.layers import whole_model
@@ -21,6 +22,11 @@ from kerasvocab.training import feeding, token_targets
 from kerasvocab.training.batching import text_lengths
 from kerasvocab.training.stages import Encoded, Stages
 from kerasvocab.util import threads
+
+Verbosity = Literal["auto", 0, 1, 2]
+Callbacks: TypeAlias = Sequence[keras.callbacks.Callback] | None
+Scores: TypeAlias = np.ndarray | list[np.ndarray] | dict[str, np.ndarray]
+Logs = float | list[float] | dict[str, float]
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
@@ -39,7 +45,11 @@ class TextModel(internals.TwoStageModel):
     """
 
     def __init__(
-        self, inputs: Any, outputs: Any = None, name: str | None = None, **kwargs: Any
+        self,
+        inputs: Nested | Sequence[keras.Layer],
+        outputs: Nested = None,
+        name: str | None = None,
+        **kwargs: object,
     ) -> None:
         if outputs is None:
             inputs, outputs = _chain(inputs)
@@ -48,13 +58,14 @@ class TextModel(internals.TwoStageModel):
         self._feeder = feeding.Feeder(self, self._stages)
         whole_model.wire(self)
 
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, inputs: Inputs | Encoded, *args: object, **kwargs: object) -> Nested:
         is_symbolic = any(map(keras.backend.is_keras_tensor, keras.tree.flatten(inputs)))
         if not (is_symbolic or isinstance(inputs, Encoded)):
             inputs = columns.model_inputs(self, inputs)
         return super().__call__(inputs, *args, **kwargs)
 
-    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+    def call(self, inputs: Nested, training: bool | None = None, mask: Nested = None) -> Nested:
+        """Run the whole model, or the numeric stage on what the host stage handed over."""
         if not isinstance(inputs, Encoded):
             return super().call(inputs, training=training, mask=mask)
         with cudnn.without_cudnn(self) if self.jit_compile else contextlib.nullcontext():
@@ -64,8 +75,9 @@ class TextModel(internals.TwoStageModel):
         return isinstance(inputs, Encoded)
 
     def compute_metrics(
-        self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None
-    ) -> dict[str, Any]:
+        self, x: Encoded, y: Nested, y_pred: Nested, sample_weight: Nested = None
+    ) -> dict[str, tf.Tensor]:
+        """As `keras.Model.compute_metrics`."""
         logs = super().compute_metrics(x, y, y_pred, sample_weight)
         if not feeding.has_several_workers(self):
             return logs
@@ -73,7 +85,7 @@ class TextModel(internals.TwoStageModel):
         return keras.tree.map_structure(lambda value: value[None], logs)
 
     @functools.wraps(keras.Model.compile)
-    def compile(self, *args: Any, **kwargs: Any) -> None:
+    def compile(self, *args: object, **kwargs: object) -> None:
         # XLA cannot compile cuDNN's ops: "auto" keeps cuDNN, and True gives it up.
         exempt = self._stages.host_layers
         if kwargs.get("jit_compile") is True:
@@ -81,7 +93,8 @@ class TextModel(internals.TwoStageModel):
         with overriding(exempt, "supports_jit", True):
             super().compile(*args, **kwargs)
 
-    def compile_from_config(self, config: dict[str, Any]) -> None:
+    def compile_from_config(self, config: dict[str, object]) -> None:
+        """Restore the optimizer, loss and metrics of a saved model."""
         # Keras skips this step for any model that overrides `compile`.
         self.compile(**keras.saving.deserialize_keras_object(config))
         if self.optimizer is not None:
@@ -89,22 +102,22 @@ class TextModel(internals.TwoStageModel):
 
     def fit(
         self,
-        x: Any = None,
-        y: Any = None,
+        x: Inputs = None,
+        y: Targets | None = None,
         batch_size: int | None = None,
         epochs: int = 1,
-        verbose: Any = "auto",
-        callbacks: Any = None,
+        verbose: Verbosity = "auto",
+        callbacks: Callbacks = None,
         validation_split: float = 0.0,
-        validation_data: Any = None,
+        validation_data: Inputs = None,
         shuffle: bool = True,
         class_weight: Mapping[int, float] | None = None,
-        sample_weight: Any = None,
+        sample_weight: Targets | None = None,
         initial_epoch: int = 0,
         steps_per_epoch: int | None = None,
         validation_steps: int | None = None,
         validation_batch_size: int | None = None,
-        validation_freq: Any = 1,
+        validation_freq: int | list[int] = 1,
     ) -> keras.callbacks.History:
         """As `keras.Model.fit`."""
         feeder, x = self._feeder, feeding.settled(x)
@@ -112,9 +125,9 @@ class TextModel(internals.TwoStageModel):
             training, validation_data = feeder.split(x, y, sample_weight, validation_split)
             x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(training)
         if validation_data is not None:
-            held_out = keras.utils.unpack_x_y_sample_weight(validation_data)
+            texts, labels, weights = keras.utils.unpack_x_y_sample_weight(validation_data)
             validation_data = feeder.encoded(
-                feeder.batches(*held_out, validation_batch_size or batch_size)
+                feeder.batches(texts, labels, weights, validation_batch_size or batch_size)
             )
         batches = feeder.encoded(
             feeder.batches(x, y, sample_weight, batch_size, shuffle=shuffle), training=True
@@ -140,14 +153,14 @@ class TextModel(internals.TwoStageModel):
 
     def evaluate(
         self,
-        x: Any = None,
-        y: Any = None,
+        x: Inputs = None,
+        y: Targets | None = None,
         batch_size: int | None = None,
-        verbose: Any = "auto",
-        sample_weight: Any = None,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
+        verbose: Verbosity = "auto",
+        sample_weight: Targets | None = None,
+        *args: object,
+        **kwargs: object,
+    ) -> Logs:
         """As `keras.Model.evaluate`."""
         if not feeding.yields_encoded(x):  # `fit` passes its validation data back
             x = self._feeder.encoded(self._feeder.batches(x, y, sample_weight, batch_size))
@@ -156,12 +169,12 @@ class TextModel(internals.TwoStageModel):
 
     def predict(
         self,
-        x: Any,
+        x: Inputs,
         batch_size: int | None = None,
-        verbose: Any = "auto",
+        verbose: Verbosity = "auto",
         steps: int | None = None,
-        callbacks: Any = None,
-    ) -> Any:
+        callbacks: Callbacks = None,
+    ) -> Scores:
         """As `keras.Model.predict`. One string counts as a list of one."""
         x, order = feeding.settled(x), None
         if not feeding.is_stream(x):
@@ -191,22 +204,22 @@ class TextModel(internals.TwoStageModel):
         return any(output.has_steps for output in self._stages.outputs)
 
     def _predict_each(
-        self, batches: feeding.Batches, steps: int | None, verbose: Any, callbacks: Any
-    ) -> Iterator[Any]:
+        self, batches: feeding.Batches, steps: int | None, verbose: Verbosity, callbacks: Any
+    ) -> Iterator[Nested]:
         """Keras's own loop would join the batches as if all had one width and the batch first."""
         if internals.is_distributed(self):
             dataset = self._feeder.encoded(batches, exact_widths=self._has_steps)
             encoded = self.distribute_strategy.experimental_distribute_dataset(dataset)
         else:
             encoded = self._feeder.each_encoded(batches, exact_widths=self._has_steps)
-            encoded = encoded if batches.count == 1 else threads.ahead(encoded)
+            encoded = encoded if batches.size == 1 else threads.ahead(encoded)
         if not isinstance(callbacks, keras.callbacks.CallbackList):
             callbacks = keras.callbacks.CallbackList(
                 callbacks,
                 add_progbar=verbose != 0,
                 verbose=verbose,
                 epochs=1,
-                steps=steps or batches.count,
+                steps=steps or batches.size,
                 model=self,
             )
         self.make_predict_function()
@@ -222,26 +235,36 @@ class TextModel(internals.TwoStageModel):
         callbacks.on_predict_end()
 
     def train_on_batch(
-        self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any
-    ) -> Any:
+        self,
+        x: Inputs,
+        y: Targets | None = None,
+        sample_weight: Targets | None = None,
+        *args: object,
+        **kwargs: object,
+    ) -> Logs:
         """As `keras.Model.train_on_batch`."""
         parts = self._feeder.encode_one(self._feeder.examples(x, y, sample_weight), training=True)
         return super().train_on_batch(*keras.utils.unpack_x_y_sample_weight(parts), *args, **kwargs)
 
     def test_on_batch(
-        self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any
-    ) -> Any:
+        self,
+        x: Inputs,
+        y: Targets | None = None,
+        sample_weight: Targets | None = None,
+        *args: object,
+        **kwargs: object,
+    ) -> Logs:
         """As `keras.Model.test_on_batch`."""
         parts = self._feeder.encode_one(self._feeder.examples(x, y, sample_weight))
         return super().test_on_batch(*keras.utils.unpack_x_y_sample_weight(parts), *args, **kwargs)
 
-    def predict_on_batch(self, x: Any) -> Any:
+    def predict_on_batch(self, x: Inputs) -> Scores:
         """As `keras.Model.predict_on_batch`."""
         (encoded,) = self._feeder.encode_one(self._feeder.examples(x), exact_widths=self._has_steps)
         return super().predict_on_batch(encoded)
 
 
-def _running(callbacks: Any) -> contextlib.AbstractContextManager[None]:
+def _running(callbacks: object) -> contextlib.AbstractContextManager[None]:
     # TensorBoard needs its folder for embeddings, but makes it only for Keras's own model classes.
     for callback in keras.tree.flatten(callbacks):
         if isinstance(callback, keras.callbacks.TensorBoard):
@@ -249,7 +272,7 @@ def _running(callbacks: Any) -> contextlib.AbstractContextManager[None]:
     return plain_errors()
 
 
-def _chain(layers: Any) -> tuple[Any, Any]:
+def _chain(layers: object) -> tuple[keras.KerasTensor, Nested]:
     if not isinstance(layers, list | tuple) or not layers:
         raise VocabError("TextModel takes (inputs, outputs), or a list of layers.")
     first, *rest = layers

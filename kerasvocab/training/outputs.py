@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
+from kerasvocab.inputs.columns import Nested
 from kerasvocab.keras_compat.graphs import FlatGraph, Slot, Step, upstream
 from kerasvocab.keras_compat.internals import layers_of, mask_of
 from kerasvocab.layers.pad import MaskedPad
@@ -35,7 +35,7 @@ class Output:
     def has_steps(self) -> bool:
         return self.padded_by is not None or None in self.shape[1:]
 
-    def join(self, batches: list[Any], order: np.ndarray | None) -> np.ndarray:
+    def join(self, batches: list[tf.Tensor], order: np.ndarray | None) -> np.ndarray:
         """One array, as wide as the widest batch. `order` is that in which the texts ran."""
         arrays = [np.asarray(self._dense(batch)) for batch in batches]
         if not arrays[0].ndim:
@@ -83,7 +83,7 @@ class Outputs(list[Output]):
                 Output(name, slot, _pad_behind(slot), fill, bool(pad and pad.padding == "pre"))
             )
 
-    def map(self, change: Callable[[Any, Output], Any], targets: Any) -> Any:
+    def map(self, change: Callable[[Nested, Output], Nested], targets: Nested) -> Nested:
         """Apply `change` to each output's target: in a dict, in a tuple, or the only one."""
         if isinstance(targets, Mapping):
             by_name = {output.name: output for output in self}

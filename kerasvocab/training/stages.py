@@ -1,13 +1,13 @@
 """A Functional model's graph, cut into a string stage for the host and a numeric stage."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.inputs.columns import Batch
+from kerasvocab.inputs.columns import Batch, Nested
 from kerasvocab.keras_compat import internals
 from kerasvocab.keras_compat.graphs import FlatGraph, Slot, Step, Values, upstream
 from kerasvocab.keras_compat.internals import layers_of, mask_of, with_mask
@@ -75,8 +75,13 @@ class Stages:
         return output.padded_by in self._host
 
     def encode(
-        self, batch: tuple[Any, ...], first_row: tf.Tensor, *, training: bool, coarse_widths: bool
-    ) -> tuple[Any, ...]:
+        self,
+        batch: tuple[Nested, ...],
+        first_row: tf.Tensor,
+        *,
+        training: bool,
+        coarse_widths: bool,
+    ) -> tuple[Nested, ...]:
         """Run the host stage on (inputs, *targets), and pad per-token targets like the ids."""
         inputs, *targets = batch
         values = dict(zip(self._inputs, keras.tree.flatten(inputs), strict=True))
@@ -122,7 +127,7 @@ class Stages:
         ]
         return Encoded(tuple(handed), masks), *aligned
 
-    def finish(self, encoded: Encoded) -> Any:
+    def finish(self, encoded: Encoded) -> Nested:
         """Run the numeric stage on what the host stage handed over."""
         values = {}
         for number, (slot, value) in enumerate(zip(self._handed_over, encoded.values, strict=True)):

@@ -94,7 +94,7 @@ def _cased_characters() -> str:
     )
 
 
-def _members(opcode: Any, argument: Any, flags: int) -> Ranges:
+def _members(opcode: int, argument: Any, flags: int) -> Ranges:
     """The characters that one single-character item matches, case aside."""
     if opcode is opcodes.LITERAL:
         return [(argument, argument)]
@@ -114,7 +114,7 @@ def _members(opcode: Any, argument: Any, flags: int) -> Ranges:
     return _complement(ranges) if len(items) < len(argument) else ranges
 
 
-def _matched(opcode: Any, argument: Any, flags: int) -> Ranges:
+def _matched(opcode: int, argument: Any, flags: int) -> Ranges:
     ranges = _members(opcode, argument, flags)
     if not flags & re.IGNORECASE:
         return ranges
@@ -154,7 +154,9 @@ class _Translator:
             raise _Refusal("a replacement can refer to the first nine groups only")
         return b"".join(b"\\%d" % p if isinstance(p, int) else literal_rewrite(p) for p in parts)
 
-    def sequence(self, items: Any, flags: int, repeats: int, *, is_last: bool = False) -> str:
+    def sequence(
+        self, items: parser.SubPattern, flags: int, repeats: int, *, is_last: bool = False
+    ) -> str:
         """`is_last` says that no item or group of the whole pattern ends after this sequence."""
         parts = []
         for index, (opcode, argument) in enumerate(items):
@@ -165,7 +167,7 @@ class _Translator:
                 parts.append(self.item(opcode, argument, flags, repeats, ends_pattern))
         return "".join(parts)
 
-    def item(self, opcode: Any, argument: Any, flags: int, repeats: int, is_last: bool) -> str:
+    def item(self, opcode: int, argument: Any, flags: int, repeats: int, is_last: bool) -> str:
         if opcode in self.SINGLE_CHARACTER:
             ranges = _matched(opcode, argument, flags)
             self.range_count += len(ranges) * repeats
@@ -194,7 +196,9 @@ class _Translator:
             return self.anchor(argument, flags)
         raise _Refusal(f"it uses {UNSUPPORTED.get(str(opcode), opcode)}")
 
-    def repeat(self, least: int, most: int, body: Any, *, flags: int, repeats: int) -> str:
+    def repeat(
+        self, least: int, most: int, body: parser.SubPattern, *, flags: int, repeats: int
+    ) -> str:
         unbounded = most == opcodes.MAXREPEAT
         repeats *= max(1, least if unbounded else most)
         if repeats > MAX_REPEAT:
@@ -204,7 +208,7 @@ class _Translator:
             raise _Refusal("it repeats a part that can match an empty string")
         return f"(?:{inner}){{{least},{'' if unbounded else most}}}"
 
-    def anchor(self, anchor: Any, flags: int) -> str:
+    def anchor(self, anchor: int, flags: int) -> str:
         if anchor is opcodes.AT_END:
             return "(?m:$)"
         if anchor is opcodes.AT_BEGINNING and flags & re.MULTILINE:
@@ -220,7 +224,7 @@ class _Translator:
             )
         return r"\b" if anchor is opcodes.AT_BOUNDARY else r"\B"
 
-    def dollar(self, before: Any, flags: int, ends_pattern: bool) -> str:
+    def dollar(self, before: tuple[int, object] | None, flags: int, ends_pattern: bool) -> str:
         """Python's $ also matches before a final newline, which is captured here and put back."""
         if ends_pattern and before and self.consumes_final_newline(before[0], before[1], flags):
             return r"\z"
@@ -230,7 +234,7 @@ class _Translator:
         self.final_newline_groups.append(self.take_group())
         return r"(\n?)\z"
 
-    def consumes_final_newline(self, opcode: Any, argument: Any, flags: int) -> bool:
+    def consumes_final_newline(self, opcode: int, argument: Any, flags: int) -> bool:
         if opcode is not opcodes.MAX_REPEAT or argument[1] != opcodes.MAXREPEAT:
             return False
         (inner, inner_argument), *rest = argument[2]

@@ -77,8 +77,8 @@ def files_under(folder: StrPath) -> list[str]:
         found = sorted(Path(root).rglob("*"))
         return [path.relative_to(root).as_posix() for path in found if path.is_file()]
     with reporting("list", folder):
-        found = [join(inner, name) for inner, _, names in tf.io.gfile.walk(root) for name in names]
-    return sorted(path.removeprefix(join(root, "")) for path in found)
+        paths = [join(inner, name) for inner, _, names in tf.io.gfile.walk(root) for name in names]
+    return sorted(path.removeprefix(join(root, "")) for path in paths)
 
 
 class _RemoteFile(io.RawIOBase):

@@ -72,7 +72,7 @@ def report(options: Namespace) -> None:
     if figures["unknown"] and figures["unknown"]["commonest"]:
         print(
             "Commonest unknown:",
-            *(visible(word[:40]) for word, _ in figures["unknown"]["commonest"][:10]),
+            *(visible(str(word)[:40]) for word, _ in figures["unknown"]["commonest"][:10]),
         )
     for found in figures["residue"]:
         print(

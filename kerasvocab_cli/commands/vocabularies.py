@@ -24,12 +24,9 @@ def decode(options: Namespace) -> None:
     vocab = kv.Vocab.load(options.vocab)
     for (line,) in console.batches_of([" ".join(options.ids)] if options.ids else [], 1):
         fields = re.sub(r"[\[\],;]", " ", line).split()
-        text = vocab.decode(
-            [
-                int(field) if field.isdecimal() and len(field) < 20 else field[:40]
-                for field in fields
-            ]
-        )
+        if odd := [field for field in fields if not field.isdecimal() or len(field) > 18]:
+            raise kv.VocabError(f"{odd[0][:40]!r} is not an id.")
+        text = vocab.decode(list(map(int, fields)))
         if options.json:
             console.print_json(text)
         else:
@@ -56,7 +53,7 @@ def inspect(options: Namespace) -> None:
         "coverage": vocab.coverage() if vocab.total_count else None,
     }
     rules = sealed_json.store_rules(vocab.rules)
-    top = list(zip(vocab.tokens[: options.top], vocab._frequencies.counts, strict=False))
+    top = list(zip(vocab.tokens[: options.top], vocab.frequencies.counts, strict=False))
     if options.json:
         console.print_json({**facts, "rules": rules, "tokens": top})
         return

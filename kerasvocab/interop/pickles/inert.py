@@ -1,6 +1,7 @@
 """Stand-ins for what a pickle asks for. Nothing that a file names is ever imported or called."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,19 +31,19 @@ class Inert:
         self.items: list[Any] = []
 
     @property
-    def fields(self) -> dict[Any, Any]:
+    def fields(self) -> dict[object, Any]:
         """The instance's attributes."""
         state = self.state[0] if isinstance(self.state, tuple) and self.state else self.state
         return state if isinstance(state, dict) else {}
 
 
-def find_global(module: Any, name: Any) -> Inert:
+def find_global(module: object, name: object) -> Inert:
     if not isinstance(module, str) or not isinstance(name, str) or len(module) + len(name) > 1000:
         raise VocabError("the name of a class is not a short text")
     return Inert(f"{_RENAMED.get(module, module)}.{name}".replace("numpy._core", "numpy.core"))
 
 
-def set_items(target: Any, keys: list[Any], values: list[Any]) -> None:
+def set_items(target: object, keys: list[Any], values: Sequence[object]) -> None:
     if isinstance(target, Inert):
         target.items += values
         return
@@ -55,11 +56,11 @@ def set_items(target: Any, keys: list[Any], values: list[Any]) -> None:
     target.update(zip(keys, values, strict=True))
 
 
-def _is_cheap_key(key: Any) -> bool:
+def _is_cheap_key(key: object) -> bool:
     return type(key) in _KEY_TYPES and (type(key) is not int or abs(key) < 1 << 60)
 
 
-def call(function: Any, arguments: Any) -> Any:
+def call(function: object, arguments: object) -> object:
     """Dicts, bytes and numbers are rebuilt. Any other call is only recorded."""
     if not isinstance(function, Inert) or not isinstance(arguments, tuple):
         raise VocabError("it calls something that is no function")
@@ -82,16 +83,17 @@ def call(function: Any, arguments: Any) -> Any:
     return Inert(name, arguments)
 
 
-def dtype_of(dtype: Any) -> np.dtype | None:
+def dtype_of(dtype: object) -> np.dtype | None:
     """A pickled dtype of numbers or strings."""
     code = dtype.arguments[0] if isinstance(dtype, Inert) and dtype.arguments else None
     if not isinstance(code, str) or not _PLAIN_DTYPE.fullmatch(code):
         return None
-    is_big_endian = isinstance(dtype.state, tuple) and dtype.state[1:2] == (">",)
+    state = getattr(dtype, "state", None)
+    is_big_endian = isinstance(state, tuple) and state[1:2] == (">",)
     return np.dtype((">" if is_big_endian else "<") + code)
 
 
-def _values(dtype: Any, data: Any) -> list[Any] | None:
+def _values(dtype: object, data: object) -> list[Any] | None:
     plain = dtype_of(dtype)
     data = data.encode("utf-8", "surrogateescape") if isinstance(data, str) else data  # Python 2
     if plain is None or not isinstance(data, bytes) or len(data) % plain.itemsize:
@@ -101,7 +103,7 @@ def _values(dtype: Any, data: Any) -> list[Any] | None:
     return np.frombuffer(data, plain).tolist()
 
 
-def array_values(value: Any) -> list[Any] | None:
+def array_values(value: object) -> list[Any] | None:
     """The elements of a list, or of a live or pickled NumPy array."""
     if isinstance(value, np.ndarray):
         return value.ravel().tolist()

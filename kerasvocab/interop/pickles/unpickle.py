@@ -7,6 +7,7 @@ file, and cannot step over the raw arrays that joblib writes.
 import codecs
 import io
 import math
+import pickle  # for the names of its opcodes only
 import re
 import struct
 from collections.abc import Callable
@@ -21,13 +22,31 @@ from kerasvocab.interop.pickles.inert import Inert
 MAX_JOBLIB_NESTING = 8
 MAX_REBUILT = 1 << 28  # elements that calls may copy: the memo lets a file repeat a large argument
 
-_NUMBERS = {b"J": "<i", b"K": "<B", b"M": "<H", b"G": ">d"}
-_CONSTANTS = {b"N": None, b"\x88": True, b"\x89": False, b")": ()}
+_NUMBERS = {pickle.BININT: "<i", pickle.BININT1: "<B", pickle.BININT2: "<H", pickle.BINFLOAT: ">d"}
+_CONSTANTS = {
+    pickle.NONE: None,
+    pickle.NEWTRUE: True,
+    pickle.NEWFALSE: False,
+    pickle.EMPTY_TUPLE: (),
+}
+_FIRST_OPCODES = (
+    pickle.PROTO,
+    pickle.MARK,
+    pickle.GLOBAL,
+    pickle.INT,
+    pickle.EMPTY_DICT,
+    pickle.EMPTY_LIST,
+)
 _SIZE_BYTES = {
-    "text": {b"\x8c": 1, b"X": 4, b"\x8d": 8},
-    "bytes": {b"C": 1, b"B": 4, b"\x8e": 8, b"\x96": 8},
-    "old string": {b"U": 1, b"T": 4},
-    "integer": {b"\x8a": 1, b"\x8b": 4},
+    "text": {pickle.SHORT_BINUNICODE: 1, pickle.BINUNICODE: 4, pickle.BINUNICODE8: 8},
+    "bytes": {
+        pickle.SHORT_BINBYTES: 1,
+        pickle.BINBYTES: 4,
+        pickle.BINBYTES8: 8,
+        pickle.BYTEARRAY8: 8,
+    },
+    "old string": {pickle.SHORT_BINSTRING: 1, pickle.BINSTRING: 4},
+    "integer": {pickle.LONG1: 1, pickle.LONG4: 4},
 }
 # Protocol 0 writes a word index as runs of one of these items, which are read a run at a time.
 _NUMBER, _MEMO = rb"[IL](?:[1-9]\d{0,17}|0)L?\n", rb"\d{1,12}\n"
@@ -45,7 +64,7 @@ def _old_string(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
 
 
-_DECODERS: dict[str, Callable[[bytes], Any]] = {
+_DECODERS: dict[str, Callable[[bytes], object]] = {
     "text": lambda data: data.decode("utf-8", "surrogatepass"),
     "bytes": bytes,
     "old string": _old_string,
@@ -59,12 +78,12 @@ def _numbers_in(items: bytes) -> list[int]:
     ).tolist()
 
 
-def load_all(data: bytes) -> Any:
+def load_all(data: bytes) -> object:
     """The pickled value, or a list of them where several were dumped into one file."""
     stream, values = io.BytesIO(data), []
     try:
         values.append(_Reader(stream, data).load())
-        while data[stream.tell() : stream.tell() + 1] in (b"\x80", b"(", b"c", b"I", b"}", b"]"):
+        while data[stream.tell() : stream.tell() + 1] in _FIRST_OPCODES:
             values.append(_Reader(stream, data).load())
     except VocabError:
         raise
@@ -78,12 +97,12 @@ class _Reader:
         self.stream, self.data, self.depth = stream, data, depth
         self.stack: list[Any] = []
         self.outer_stacks: list[list[Any]] = []
-        self.memo: dict[int, Any] = {}
+        self.memo: dict[int, object] = {}
         self.rebuilt = 0
 
     def load(self) -> Any:
         read, steps = self.stream.read, _STEPS
-        while (opcode := read(1)) != b".":
+        while (opcode := read(1)) != pickle.STOP:
             if opcode not in steps:
                 raise (
                     VocabError(f"byte {self.stream.tell() - 1} is no pickle opcode")
@@ -108,7 +127,7 @@ class _Reader:
             raise CutOff
         return line[:-1]
 
-    def push(self, value: Any) -> None:
+    def push(self, value: object) -> None:
         self.stack.append(value)
 
     def pop(self, count: int) -> list[Any]:
@@ -131,11 +150,11 @@ class _Reader:
         line = self.line().removesuffix(b"L")
         self.push({b"00": False, b"01": True}[line] if line in (b"00", b"01") else int(line))
 
-    def append(self, items: list[Any]) -> None:
+    def append(self, items: list[object]) -> None:
         target = self.stack[-1]
         (target.items if isinstance(target, Inert) else target).extend(items)
 
-    def set_items(self, items: list[Any]) -> None:
+    def set_items(self, items: list[object]) -> None:
         inert.set_items(self.stack[-1], items[::2], items[1::2])
 
     def make_dict(self) -> None:
@@ -158,7 +177,7 @@ class _Reader:
         elif run := _BY_NUMBER.match(self.data, start):
             numbers = _numbers_in(run[0])
             kinds = run[0].translate(None, b"0123456789IL")
-            values = numbers[1::2]
+            values: list[Any] = numbers[1::2]
             if b"g" in kinds:
                 is_known = (b"g" in item for item in kinds.split(b"s"))
                 values = [
@@ -168,13 +187,13 @@ class _Reader:
         if run:
             self.stream.seek(run.end())
 
-    def call(self, function: Any, arguments: Any, *_: Any) -> None:
+    def call(self, function: object, arguments: Any, *_: object) -> None:
         self.rebuilt += sum(len(a) for a in arguments[:2] if isinstance(a, list | str | bytes)) + 1
         if self.rebuilt > min(MAX_REBUILT, 4 * len(self.data)):
             raise VocabError("it repeats its own content too often")
         self.push(inert.call(function, arguments))
 
-    def instantiate(self, function: Any, *arguments: Any) -> None:
+    def instantiate(self, function: object, *arguments: object) -> None:
         self.call(function, arguments)
 
     def read_global(self) -> Inert:
@@ -213,7 +232,7 @@ def _steps() -> dict[bytes, Callable[[_Reader], object]]:
     def number(layout: struct.Struct) -> Callable[[_Reader], None]:
         return lambda r: r.stack.append(layout.unpack(r.read(layout.size))[0])
 
-    def constant(value: Any) -> Callable[[_Reader], None]:
+    def constant(value: object) -> Callable[[_Reader], None]:
         return lambda r: r.push(value)
 
     return {
@@ -224,47 +243,47 @@ def _steps() -> dict[bytes, Callable[[_Reader], object]]:
         },
         **{code: number(struct.Struct(layout)) for code, layout in _NUMBERS.items()},
         **{code: constant(value) for code, value in _CONSTANTS.items()},
-        b"I": _Reader.text_integer,
-        b"L": _Reader.text_integer,
-        b"F": lambda r: r.push(float(r.line())),
-        b"V": lambda r: r.push(r.line().decode("raw-unicode-escape")),
-        b"S": lambda r: r.push(_old_string(codecs.escape_decode(r.line()[1:-1])[0])),
-        b"\x80": lambda r: r.read(1),  # protocol
-        b"\x95": lambda r: r.read(8),  # frame
-        b"(": _Reader.mark,
-        b"0": lambda r: r.stack.pop() if r.stack else r.marked(),
-        b"1": _Reader.marked,
-        b"2": lambda r: r.push(r.stack[-1]),
-        b"p": lambda r: r.remember(int(r.line())),
-        b"q": lambda r: r.remember(r.unsigned(1)),
-        b"r": lambda r: r.remember(r.unsigned(4)),
-        b"\x94": lambda r: r.remember(len(r.memo)),
-        b"g": lambda r: r.push(r.memo[int(r.line())]),
-        b"h": lambda r: r.push(r.memo[r.unsigned(1)]),
-        b"j": lambda r: r.push(r.memo[r.unsigned(4)]),
-        b"t": lambda r: r.push(tuple(r.marked())),
-        b"\x85": lambda r: r.push(tuple(r.pop(1))),
-        b"\x86": lambda r: r.push(tuple(r.pop(2))),
-        b"\x87": lambda r: r.push(tuple(r.pop(3))),
-        b"]": lambda r: r.push([]),
-        b"l": lambda r: r.push(r.marked()),
-        b"a": lambda r: r.append(r.pop(1)),
-        b"e": lambda r: r.append(r.marked()),
-        b"\x8f": lambda r: r.push([]),  # sets are read as lists
-        b"\x90": lambda r: r.append(r.marked()),
-        b"\x91": lambda r: r.push(r.marked()),
-        b"}": lambda r: r.push({}),
-        b"d": _Reader.make_dict,
-        b"s": _Reader.set_text_items,
-        b"u": lambda r: r.set_items(r.marked()),
-        b"c": lambda r: r.push(r.read_global()),
-        b"\x93": lambda r: r.push(inert.find_global(*r.pop(2))),
-        b"R": lambda r: r.call(*r.pop(2)),
-        b"\x81": lambda r: r.call(*r.pop(2)),
-        b"\x92": lambda r: r.call(*r.pop(3)),
-        b"i": lambda r: r.instantiate(r.read_global(), *r.marked()),
-        b"o": lambda r: r.instantiate(*r.marked()),
-        b"b": _Reader.build,
+        pickle.INT: _Reader.text_integer,
+        pickle.LONG: _Reader.text_integer,
+        pickle.FLOAT: lambda r: r.push(float(r.line())),
+        pickle.UNICODE: lambda r: r.push(r.line().decode("raw-unicode-escape")),
+        pickle.STRING: lambda r: r.push(_old_string(codecs.escape_decode(r.line()[1:-1])[0])),
+        pickle.PROTO: lambda r: r.read(1),
+        pickle.FRAME: lambda r: r.read(8),
+        pickle.MARK: _Reader.mark,
+        pickle.POP: lambda r: r.stack.pop() if r.stack else r.marked(),
+        pickle.POP_MARK: _Reader.marked,
+        pickle.DUP: lambda r: r.push(r.stack[-1]),
+        pickle.PUT: lambda r: r.remember(int(r.line())),
+        pickle.BINPUT: lambda r: r.remember(r.unsigned(1)),
+        pickle.LONG_BINPUT: lambda r: r.remember(r.unsigned(4)),
+        pickle.MEMOIZE: lambda r: r.remember(len(r.memo)),
+        pickle.GET: lambda r: r.push(r.memo[int(r.line())]),
+        pickle.BINGET: lambda r: r.push(r.memo[r.unsigned(1)]),
+        pickle.LONG_BINGET: lambda r: r.push(r.memo[r.unsigned(4)]),
+        pickle.TUPLE: lambda r: r.push(tuple(r.marked())),
+        pickle.TUPLE1: lambda r: r.push(tuple(r.pop(1))),
+        pickle.TUPLE2: lambda r: r.push(tuple(r.pop(2))),
+        pickle.TUPLE3: lambda r: r.push(tuple(r.pop(3))),
+        pickle.EMPTY_LIST: lambda r: r.push([]),
+        pickle.LIST: lambda r: r.push(r.marked()),
+        pickle.APPEND: lambda r: r.append(r.pop(1)),
+        pickle.APPENDS: lambda r: r.append(r.marked()),
+        pickle.EMPTY_SET: lambda r: r.push([]),  # sets are read as lists
+        pickle.ADDITEMS: lambda r: r.append(r.marked()),
+        pickle.FROZENSET: lambda r: r.push(r.marked()),
+        pickle.EMPTY_DICT: lambda r: r.push({}),
+        pickle.DICT: _Reader.make_dict,
+        pickle.SETITEM: _Reader.set_text_items,
+        pickle.SETITEMS: lambda r: r.set_items(r.marked()),
+        pickle.GLOBAL: lambda r: r.push(r.read_global()),
+        pickle.STACK_GLOBAL: lambda r: r.push(inert.find_global(*r.pop(2))),
+        pickle.REDUCE: lambda r: r.call(*r.pop(2)),
+        pickle.NEWOBJ: lambda r: r.call(*r.pop(2)),
+        pickle.NEWOBJ_EX: lambda r: r.call(*r.pop(3)),
+        pickle.INST: lambda r: r.instantiate(r.read_global(), *r.marked()),
+        pickle.OBJ: lambda r: r.instantiate(*r.marked()),
+        pickle.BUILD: _Reader.build,
     }
 
 

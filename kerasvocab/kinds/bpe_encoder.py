@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows, following, previous, take
+from kerasvocab.graph.encoder import SubwordEncoder
 from kerasvocab.spec.lexicon import Lexicon
 from kerasvocab.unicode import token_bytes
 
@@ -35,10 +36,10 @@ def _crossing_bounds(merges: list[tuple[int, int, int]]) -> dict[int, int] | Non
     return bounds
 
 
-class BytePairs(tf.Module):
+class BytePairEncoder(SubwordEncoder):
     def __init__(self, lexicon: Lexicon) -> None:
-        super().__init__()
         ids = lexicon.ids
+        super().__init__({token_bytes.from_byte_alphabet(token): id for token, id in ids.items()})
         merges = [(a, b, ids[lexicon.token(a) + lexicon.token(b)]) for a, b in lexicon.merges]
         ranks = {(left << 32) + right: rank for rank, (left, right, _) in enumerate(merges)}
         bounds = _crossing_bounds(merges)
@@ -56,7 +57,7 @@ class BytePairs(tf.Module):
             [ids[token_bytes.to_byte_alphabet(bytes([b]))] for b in range(256)], np.int32
         )
 
-    def __call__(self, words: tf.Tensor) -> Rows:
+    def each_word(self, words: tf.Tensor) -> Rows:
         # One extra symbol at each end, so that every real one has both neighbours.
         data = tf.io.decode_raw(
             tf.strings.join([" ", tf.strings.reduce_join(words), " "]), tf.uint8

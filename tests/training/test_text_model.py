@@ -1,6 +1,8 @@
 import contextlib
 import json
+import os
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -295,9 +297,13 @@ def test_two_worker_processes_match_one_device(light_vocab):
         for listener in (first, second):
             listener.bind(("127.0.0.1", 0))
         ports = [listener.getsockname()[1] for listener in (first, second)]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     with ThreadPoolExecutor(2) as pool:
         printed = pool.map(
-            lambda number: run_python(multi_worker.__file__, number, *ports, timeout=150), (0, 1)
+            lambda number: run_python(
+                multi_worker.__file__, number, *ports, timeout=150, env=environment
+            ),
+            (0, 1),
         )
         expected = multi_worker.train(light_vocab, contextlib.nullcontext())
         for weights in printed:

@@ -71,7 +71,7 @@ def test_it_runs_through_the_c_loader(exported):
     assert [dimension.size for dimension in signature.inputs["text"].tensor_shape.dim] == [-1]
     names = signature.inputs["text"].name, signature.outputs["output_0"].name
     assert_close(
-        json.loads(run_python(ROOT / "tests/c_loader.py", exported[0], *names, *SENTENCES)),
+        json.loads(run_python(ROOT / "tests/serving/c_loader.py", exported[0], *names, *SENTENCES)),
         exported[1],
     )
 
@@ -157,6 +157,7 @@ def test_the_optimizer_swaps_cudnn_in_on_its_device(exported, light_vocab, tmp_p
     for function in saved.meta_graphs[0].graph_def.library.function:
         if "api_preferred_device" in function.attr:  # name the CPU as cuDNN's device
             device = function.attr["api_preferred_device"]
+            function.attr["api_implements"].s += b"_swapped"  # this process has the original too
             device.s = {b"GPU": b"CPU", b"CPU": b"GPU"}[device.s]
     file.write_bytes(saved.SerializeToString())
     with pytest.raises(tf.errors.OpError, match="CudnnRNNV3"):

@@ -11,10 +11,19 @@ import numpy as np
 import oracle
 import pytest
 import tokenizers
-from huggingface_hub import hf_hub_download
 from hypothesis import given
 from hypothesis import strategies as st
-from support import AWKWARD, CORPUS, TEXTS, any_text, front, stock_model, texts_of, untraced
+from support import (
+    AWKWARD,
+    CORPUS,
+    TEXTS,
+    any_text,
+    download,
+    front,
+    stock_model,
+    texts_of,
+    untraced,
+)
 
 import kerasvocab as kv
 from kerasvocab.inputs import texts
@@ -44,11 +53,6 @@ valid_batches = st.lists(
     min_size=1,
     max_size=20,
 )
-
-
-@functools.cache
-def download(model, name="tokenizer.json"):
-    return hf_hub_download(model, name)
 
 
 @functools.cache
@@ -131,7 +135,7 @@ def test_a_megabyte_without_a_break(model):
 @given(st.lists(st.binary(max_size=8) | any_text.map(texts.text_bytes), min_size=1, max_size=10))
 def test_bpe_is_lossless_for_any_bytes(batch):
     vocab = imported(GPT2)
-    assert list(decoder()(vocab._encoder(texts.as_tensor(batch))).numpy()) == batch
+    assert list(decoder()(vocab.encoder(texts.as_tensor(batch))).numpy()) == batch
     assert vocab.decode(vocab.encode(" x\ud800  \n")) == " x\ud800  \n"
 
 

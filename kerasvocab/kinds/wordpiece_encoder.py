@@ -5,16 +5,18 @@ import tensorflow as tf
 
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows, take
-from kerasvocab.spec.lexicon import CONTINUATION, Lexicon
+from kerasvocab.graph.encoder import SubwordEncoder
+from kerasvocab.spec.lexicon import Lexicon
 from kerasvocab.unicode import token_bytes
 
+CONTINUATION = "##"
 _NONE = -1
 
 
-class WordPiece(tf.Module):
+class WordPieceEncoder(SubwordEncoder):
     def __init__(self, lexicon: Lexicon) -> None:
-        super().__init__()
         ids = {token_bytes.to_bytes(token): id for token, id in lexicon.ids.items()}
+        super().__init__(ids)
         prefix = CONTINUATION.encode()
         inner = {
             token.removeprefix(prefix): id for token, id in ids.items() if token.startswith(prefix)
@@ -27,12 +29,18 @@ class WordPiece(tf.Module):
         self._longest_inner = max(map(len, inner), default=1) or 1
         self._unk_id, self._max_word_chars = lexicon.unk_id, lexicon.max_word_chars
 
-    def __call__(self, words: tf.Tensor) -> Rows:
+    def each_word(self, words: tf.Tensor) -> Rows:
         joined = tf.strings.reduce_join(words)
         word_splits = arrays.splits_of(tf.strings.length(words))
         word_starts, word_ends = word_splits[:-1], word_splits[1:]
 
-        def step(table, longest, owners, starts, found):  # type: ignore[no-untyped-def]
+        def step(
+            table: tf.lookup.StaticHashTable,
+            longest: int,
+            owners: tf.Tensor,
+            starts: tf.Tensor,
+            found: tf.Tensor,
+        ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
             """Add a (word, byte offset, id) row to `found` for each unfinished word."""
             ends = take(word_ends, owners)
             tries = arrays.spans(tf.ones_like(starts), tf.minimum(ends - starts, longest) + 1)

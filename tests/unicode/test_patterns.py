@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import any_text, is_same_in_this_python
 
 import kerasvocab as kv
-from kerasvocab.graph import split
+from kerasvocab.graph import cleaning
 from kerasvocab.inputs import texts
 
 
@@ -17,7 +17,7 @@ def substituted(batch, *substitutions):
     rules = kv.TextRules(normalize=None, lowercase=False, substitutions=substitutions)
     return [
         t.decode("utf-8", "surrogatepass")
-        for t in split.prepare(texts.as_tensor(batch), rules).numpy()
+        for t in cleaning.substituted(texts.as_tensor(batch), rules).numpy()
     ]
 
 

@@ -2,10 +2,14 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from kerasvocab.errors import VocabError
+from kerasvocab.util.progress import Progress
+
+DEFAULT_SIZE = 25_000
 _EDGE = -1  # between words, and where a symbol has been merged away
 _SHIFT = 24  # a pair's key is left << _SHIFT | right
 
@@ -76,3 +80,36 @@ class PairMerger:
         totals = np.zeros(size, np.int64)
         np.add.at(totals, symbols[symbols >= 0], np.array(self._weights)[symbols >= 0])
         return totals.tolist()
+
+
+def learn(
+    merger: PairMerger,
+    tokens: list[str | None],
+    join: Callable[[str, str], str],
+    size: int | None,
+    min_count: int,
+    *,
+    can_reuse: bool,
+) -> list[tuple[int, int]]:
+    """Merge until `tokens` has `size` entries. `can_reuse` lets a merge make a known token."""
+    goal = size or DEFAULT_SIZE
+    known, spellings = set(tokens), [token or "" for token in tokens]
+    merges: list[tuple[int, int]] = []
+    pairs = merger.best_pairs(min_count)
+    with Progress("Learning", "subwords", max(0, goal - len(tokens))) as progress:
+        while len(tokens) < goal and (pair := next(pairs, None)):
+            token = join(spellings[pair[0]], spellings[pair[1]])
+            if token in known and not can_reuse:
+                continue
+            merger.merge(*pair, len(spellings))
+            merges.append(pair)
+            spellings.append(token)
+            if token not in known:
+                known.add(token)
+                tokens.append(token)
+                progress.advance()
+    if size and len(tokens) < size:
+        raise VocabError(
+            f"size={size} is too large for these texts: the largest possible size is {len(tokens)}."
+        )
+    return merges

@@ -339,7 +339,7 @@ def test_any_bytes_give_a_vocab_or_a_vocab_error(valid_files, tmp_path, pick):
             vocab = kv.import_vocab(tmp_path / "file")
         except kv.VocabError:
             continue
-        assert kv.Vocab._from_json(vocab._to_json(), "It") == vocab
+        assert kv.Vocab.from_json(vocab.to_json(), "It") == vocab
 
 
 CASES = SHARED / "legacy" / "cases.json"

@@ -2,31 +2,45 @@
 
 import contextlib
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from kerasvocab.errors import VocabError
-from kerasvocab.interop.from_hugging_face import BERT_NORMALIZER, BYTE_LEVEL
-from kerasvocab.spec.lexicon import CONTINUATION, Lexicon
+from kerasvocab.spec.lexicon import Lexicon
 from kerasvocab.util import files
 
+Component = dict[str, object]
+BYTE_LEVEL: Component = {
+    "type": "ByteLevel",
+    "add_prefix_space": False,
+    "trim_offsets": True,
+    "use_regex": True,
+}
+BERT_NORMALIZER: Component = {
+    "type": "BertNormalizer",
+    "clean_text": True,
+    "handle_chinese_chars": True,
+}
 
-def write(lexicon: Lexicon, folder: files.StrPath) -> None:
+
+class Parts(NamedTuple):
+    """What a tokenizer.json holds that depends on the kind of vocabulary."""
+
+    normalizers: list[Component]
+    pre_tokenizer: Component
+    model: Component
+    decoder: Component
+
+
+def write(lexicon: Lexicon, parts: Parts, folder: files.StrPath) -> None:
     rules = lexicon.rules
-    if rules.kind not in ("bpe", "wordpiece"):
-        raise VocabError('Only kind="bpe" and kind="wordpiece" have a Hugging Face form. Use save.')
-    if (
-        rules.substitutions
-        or rules.lowercase == "ascii"
-        or (rules.kind == "bpe" and rules.strip_accents)
-    ):
+    if rules.substitutions or rules.lowercase == "ascii":
         raise VocabError(
-            'tokenizers would give other ids under substitutions, lowercase="ascii", '
-            "or BPE with strip_accents."
+            'tokenizers would give other ids under substitutions or lowercase="ascii".'
         )
-    spec = _tokenizer_json(lexicon)
+    spec = _tokenizer_json(lexicon, parts)
     contents = {"tokenizer.json": json.dumps(spec)}
     # These two files cannot hold rules, so they are left out where they would give other ids.
-    if rules.kind == "bpe" and not (
+    if "merges" in parts.model and not (
         spec["normalizer"] or rules.prefix_space or spec["added_tokens"]
     ):
         contents["vocab.json"] = json.dumps(spec["model"]["vocab"])
@@ -57,27 +71,11 @@ def _require_replaceable(folder: files.StrPath, writes_merges: bool) -> None:
         )
 
 
-def _tokenizer_json(lexicon: Lexicon) -> dict[str, Any]:
+def _tokenizer_json(lexicon: Lexicon, parts: Parts) -> dict[str, Any]:
     rules = lexicon.rules
     ids = {token: id for id, token in enumerate(lexicon.tokens) if token is not None}
-    steps: list[dict[str, Any]] = [{"type": rules.normalize}] if rules.normalize else []
-    if rules.kind == "bpe":
-        steps += [{"type": "Lowercase"}] if rules.lowercase else []
-        merges = [f"{lexicon.token(left)} {lexicon.token(right)}" for left, right in lexicon.merges]
-        model: dict[str, Any] = {"type": "BPE", "merges": merges}
-        splitter = decoder = {**BYTE_LEVEL, "add_prefix_space": rules.prefix_space}
-    else:
-        steps.append(
-            {**BERT_NORMALIZER, "strip_accents": rules.strip_accents, "lowercase": rules.lowercase}
-        )
-        model = {
-            "type": "WordPiece",
-            "unk_token": lexicon.token(lexicon.unk_id or 0),
-            "continuing_subword_prefix": CONTINUATION,
-            "max_input_chars_per_word": lexicon.max_word_chars,
-        }
-        splitter = {"type": "BertPreTokenizer"}
-        decoder = {"type": "WordPiece", "prefix": CONTINUATION, "cleanup": False}
+    form: list[Component] = [{"type": rules.normalize}] if rules.normalize else []
+    steps = form + parts.normalizers
     # `tokenizers` looks for every added token in the text, so only verbatim ones are listed.
     added = [
         {"id": id, "content": lexicon.token(id), "lstrip": left, "rstrip": right}
@@ -93,8 +91,8 @@ def _tokenizer_json(lexicon: Lexicon) -> dict[str, Any]:
         "normalizer": {"type": "Sequence", "normalizers": steps}
         if len(steps) > 1
         else next(iter(steps), None),
-        "pre_tokenizer": splitter,
+        "pre_tokenizer": parts.pre_tokenizer,
         "post_processor": None,
-        "decoder": decoder,
-        "model": {**model, "vocab": ids},
+        "decoder": parts.decoder,
+        "model": {**parts.model, "vocab": ids},
     }

@@ -41,7 +41,7 @@ def test_vocabularies_keep_their_ids_fingerprints_and_bytes(name, tmp_path):
     vocab = kv.Vocab.load(MORE / f"{name}.json")
     with untraced():
         assert vocab.encode(PROBES) == EXPECTED["vocabularies"][name]["ids"]
-    assert vocab._fingerprint == EXPECTED["vocabularies"][name]["fingerprint"]
+    assert vocab.fingerprint == EXPECTED["vocabularies"][name]["fingerprint"]
     vocab.save(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_bytes() == (MORE / f"{name}.json").read_bytes()
 

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from support import AWKWARD, any_text, batches, is_same_in_this_python
 
 import kerasvocab as kv
-from kerasvocab.counts import spell_words
-from kerasvocab.graph import distinct, encoder, split, utf8
+from kerasvocab.graph import cleaning, distinct, encoder, utf8
+from kerasvocab.graph.splitting import splitter_for
 from kerasvocab.inputs import texts
+from kerasvocab.kinds import model_for
 
 RULES = {
     "default": kv.TextRules(),
@@ -49,7 +50,7 @@ def test_each_route_gives_the_oracles_ids(noisy_vocab):
     """Alone, a text takes the plain route or the short cut; together, they take the full rules."""
     batch = noise(600, seed=1)
     expected = [oracle.encode(text, noisy_vocab) for text in batch]
-    lookup = noisy_vocab._encoder
+    lookup = noisy_vocab.encoder
     assert [lookup(texts.as_tensor([text])).values.numpy().tolist() for text in batch] == expected
     assert noisy_vocab.encode(batch) == expected
 
@@ -70,8 +71,8 @@ def test_counts_in_many_batches_equal_the_full_rules(kind, monkeypatch):
     monkeypatch.setattr(distinct, "SPLIT_AT_ONCE_BYTES", 1000)
     batch = [f"{text} {'Ab' * (n % 5)}{n % 97}" for n, text in enumerate(noise(900))]
     counts = kv.Counts(batch, kind=kind)
-    words = split.words(texts.as_tensor(batch), counts.rules).values.numpy().tolist()
-    assert dict(counts) == Counter(spell_words(words, counts.rules))
+    words = splitter_for(counts.rules).words(texts.as_tensor(batch)).values.numpy().tolist()
+    assert dict(counts) == Counter(model_for(counts.rules).spell(words))
 
 
 @pytest.mark.slow
@@ -84,7 +85,7 @@ def test_202_languages(udhr, name):
 def cleaned(batch, rules):
     return [
         t.decode("utf-8", "surrogatepass")
-        for t in split.clean_texts(texts.as_tensor(batch), rules).numpy()
+        for t in cleaning.clean_texts(texts.as_tensor(batch), rules).numpy()
     ]
 
 

@@ -1,0 +1,125 @@
+"""What every way of splitting provides."""
+
+import functools
+import string
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+from tensorflow import bitwise
+
+from kerasvocab.graph import arrays, cleaning, lanes, normalize, pieces, utf8
+from kerasvocab.graph.arrays import Rows
+from kerasvocab.graph.lanes import Lanes, all_of, any_of, before, negated
+from kerasvocab.graph.point_maps import PointMap
+from kerasvocab.rules import TextRules
+from kerasvocab.unicode import patterns, unicode_tables
+
+LETTERS, DIGITS = set(string.ascii_letters.encode()), set(string.digits.encode())
+ASCII = set(range(0x80))
+
+
+class Marks(NamedTuple):
+    """Words as flags on code points: each runs from a start over the kept ones that follow."""
+
+    points: tf.Tensor
+    kept: tf.Tensor
+    starts: tf.Tensor
+    places: tf.Tensor | None = None  # of `points` in the cleaned text, if some were removed
+
+
+class Splitter:
+    """The rules in full, and what the byte-level short cut in `pieces` may assume of them."""
+
+    can_cut = False
+    ascii_pieces_are_words = False
+    blank = b" "  # a byte that is in no piece, so that it can part the texts
+
+    def __init__(self, rules: TextRules) -> None:
+        self.rules = rules
+        self.traced_words = arrays.subgraph(self.words)
+        # It uses no table, so its calls can be inlined and run side by side.
+        self.cut = arrays.subgraph(self._cut, inline=True)
+
+    def prepare(self, texts: tf.Tensor) -> tf.Tensor:
+        """The steps that have to see a whole text at once."""
+        return cleaning.substituted(texts, self.rules)
+
+    def fully_cleaned(self, texts: tf.Tensor) -> tf.Tensor:
+        """Texts that need nothing more than splitting."""
+        return cleaning.clean_texts(texts, self.rules)
+
+    def clean_points(self, texts: tf.Tensor) -> tf.Tensor:
+        return normalize.clean(utf8.decode(texts), self.rules)
+
+    def mark(self, points: tf.Tensor) -> Marks:
+        raise NotImplementedError
+
+    def words(self, texts: tf.Tensor) -> Rows:
+        """Each prepared text's words, stop words included."""
+        return utf8.encode_words(*self.mark(self.clean_points(texts))[:3])
+
+    def stream(self, texts: tf.Tensor) -> Rows:
+        """The words in the form that this splitter's kind of vocabulary takes."""
+        # Eager calls come once a vocabulary, and take less time than tracing would.
+        return self.words(texts) if tf.executing_eagerly() else self.traced_words(texts)
+
+    def stream_of_pieces(self, spelled: tf.Tensor) -> Rows:
+        return self.stream(spelled)
+
+    def edges(self, data: Lanes) -> Sequence[tf.Tensor]:
+        """Where the pieces start, and where they end."""
+        raise NotImplementedError
+
+    def needs_whole_texts(self, texts: tf.Tensor, doubtful_pieces: tf.Tensor) -> tf.Tensor:
+        """Whether this is one of the rare batches in which the short cut could give other words."""
+        return tf.constant(False)
+
+    def _cut(self, texts: tf.Tensor) -> pieces.Pieces:
+        return pieces.cut(texts, self.edges, self.blank, lowercase=bool(self.rules.lowercase))
+
+
+class WordSplitter(Splitter):
+    """One whose pieces are runs of bytes between ASCII separators."""
+
+    ascii_pieces_are_words = True
+
+    def word_bytes(self, data: Lanes) -> tf.Tensor:
+        raise NotImplementedError
+
+    def edges(self, data: Lanes) -> Sequence[tf.Tensor]:
+        inside = self.word_bytes(data)
+        edges = arrays.positions(lanes.as_bytes(bitwise.bitwise_xor(inside, before(inside))))
+        return tf.unstack(tf.reshape(edges, [-1, 2]), 2, axis=1)
+
+    def needs_whole_texts(self, texts: tf.Tensor, doubtful_pieces: tf.Tensor) -> tf.Tensor:
+        if self.rules.lowercase is not True:
+            return tf.constant(False)
+        return tf.reduce_any(tf.strings.regex_full_match(doubtful_pieces, _open_sigma()))
+
+
+def edges_of(inside: tf.Tensor, starts: tf.Tensor) -> Sequence[tf.Tensor]:
+    """From the bytes that are in a piece and those that start one, where pieces may touch."""
+    ends = all_of(before(inside), any_of(starts, negated(inside)))
+    return [arrays.positions(lanes.as_bytes(flags)) for flags in (starts, ends)]
+
+
+def is_any(points: tf.Tensor, members: str) -> tf.Tensor:
+    return functools.reduce(tf.logical_or, [points == ord(member) for member in members])
+
+
+@functools.cache
+def subword_classes(edge: int, *keys: tuple[int, str]) -> PointMap:
+    """Classes from the tables of `tokenizers`, with `edge` for the boundary between texts."""
+    table = unicode_tables.load(unicode_tables.TOKENIZERS)
+    classes = [(value, table[key]) for value, key in keys]
+    return PointMap.of_classes(*classes, (edge, [(utf8.BOUNDARY, utf8.BOUNDARY)]))
+
+
+@functools.cache
+def _open_sigma() -> str:
+    """Matches a piece in context where a sigma may be final or not, depending on other pieces."""
+    compatible = unicode_tables.load(unicode_tables.UNICODE)["compatible"]
+    sigma = patterns.any_of("Σ" + "".join(chr(row[0]) for row in compatible if ord("Σ") in row))
+    looked_past = "['.:^`]"
+    return rf"{looked_past}\C*{sigma}\C*|\C*{sigma}\C*{looked_past}"

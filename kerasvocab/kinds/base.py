@@ -1,0 +1,111 @@
+"""The interface of a token model: train, encode words, decode."""
+
+import abc
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kerasvocab.errors import VocabError
+from kerasvocab.graph.encoder import WordEncoder
+from kerasvocab.rules import TextRules
+from kerasvocab.spec.hugging_face_files import Parts
+from kerasvocab.spec.lexicon import PAD, UNK, Lexicon
+from kerasvocab.spec.vocab_file import Frequencies
+from kerasvocab.unicode import token_bytes
+
+
+class Trained(NamedTuple):
+    lexicon: Lexicon
+    frequencies: Frequencies
+
+
+class TokenModel(abc.ABC):
+    """Holds no state. The lexicon has the tokens, and a splitter has made the words."""
+
+    alphabet: str = ""  # the tokens that a new vocabulary starts with
+    keeps_whole_words = True  # so the commonest words are all that training needs
+    default_size: int | None = None
+
+    def empty(self, rules: TextRules) -> Trained:
+        """A new vocabulary is this one, grown."""
+        tokens = (PAD, UNK, *self.alphabet)
+        lexicon = Lexicon(rules=rules, tokens=tokens, pad_id=0, unk_id=1, reserved_ids=(0, 1))
+        return Trained(lexicon, Frequencies((0,) * len(tokens)))
+
+    def grow(
+        self, before: Trained, counts: Mapping[str, int], size: int | None, min_count: int
+    ) -> Trained:
+        """Fill the lexicon up to `size` tokens, and add what `counts` holds to the frequencies."""
+        held = len(before.lexicon.tokens)
+        if size is None and self.default_size and held >= self.default_size:
+            raise VocabError(f"Say how far to extend this vocabulary: pass a size above {held}.")
+        require_room(size, held)
+        grown, added = self.train(before.lexicon, counts, size, min_count)
+        summed = map(
+            sum, itertools.zip_longest(before.frequencies.counts, added.counts, fillvalue=0)
+        )
+        left_out = Counter(dict(before.frequencies.left_out)) + Counter(dict(added.left_out))
+        return Trained(
+            grown, Frequencies(tuple(summed), tuple(sorted(left_out.items(), reverse=True)))
+        )
+
+    @abc.abstractmethod
+    def train(
+        self, lexicon: Lexicon, counts: Mapping[str, int], size: int | None, min_count: int
+    ) -> Trained:
+        """Append tokens, and count how often each token occurs in these words alone."""
+
+    @abc.abstractmethod
+    def word_encoder(self, lexicon: Lexicon) -> WordEncoder:
+        """The graph from words to ids."""
+
+    def surface(self, token: str, joiner: bytes) -> bytes:
+        """The text that an ordinary token adds when decoding."""
+        return joiner + token_bytes.to_bytes(token)
+
+    def joiner(self, rules: TextRules) -> bytes:
+        """What decoding puts between words."""
+        return token_bytes.to_bytes(rules.separator)
+
+    def surfaces(self, lexicon: Lexicon) -> list[bytes]:
+        """The text that each id adds when decoding, with the joiner before it."""
+        joiner, reserved = self.joiner(lexicon.rules), set(lexicon.reserved_ids)
+        silent = {lexicon.pad_id, lexicon.start_id, lexicon.end_id}
+
+        def surface(id: int, token: str | None) -> bytes:
+            if token is None or id in silent:
+                return b""
+            return (
+                joiner + token_bytes.to_bytes(token)
+                if id in reserved
+                else self.surface(token, joiner)
+            )
+
+        return [surface(id, token) for id, token in enumerate(lexicon.tokens)]
+
+    def spell(self, words: list[bytes]) -> list[str]:
+        """The graph's words as they stand in counts and among the tokens."""
+        return token_bytes.all_from_bytes(words)
+
+    def unspell(self, word: str) -> bytes:
+        return token_bytes.to_bytes(word)
+
+    def check(self, lexicon: Lexicon) -> None:  # noqa: B027
+        """Refuse a lexicon that this model cannot use."""
+
+    def hugging_face_parts(self, lexicon: Lexicon) -> Parts:
+        raise VocabError('Only kind="bpe" and kind="wordpiece" have a Hugging Face form. Use save.')
+
+
+def require_room(size: int | None, needed: int) -> None:
+    if size is not None and size < needed:
+        raise VocabError(f"size={size} is too small: the smallest possible size is {needed}.")
+
+
+def ranked(counts: Mapping[str, int]) -> list[tuple[str, int]]:
+    """By falling count; ties in code point order, whatever the corpus's order."""
+    items = sorted(counts.items(), key=operator.itemgetter(0))
+    items.sort(key=operator.itemgetter(1), reverse=True)
+    return items

@@ -1,0 +1,79 @@
+"""Byte-level BPE, as in GPT-2. Tokens are spelled in its alphabet, where "Ġ" is a space."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+
+from kerasvocab.errors import VocabError
+from kerasvocab.graph import arrays
+from kerasvocab.kinds import merging
+from kerasvocab.kinds.base import TokenModel, Trained
+from kerasvocab.kinds.bpe_encoder import BytePairEncoder
+from kerasvocab.rules import TextRules
+from kerasvocab.spec.hugging_face_files import BYTE_LEVEL, Parts
+from kerasvocab.spec.lexicon import Lexicon
+from kerasvocab.spec.vocab_file import Frequencies
+from kerasvocab.unicode import token_bytes
+
+
+class BytePairs(TokenModel):
+    alphabet = token_bytes.to_byte_alphabet(bytes(range(256)))
+    keeps_whole_words = False
+    default_size = merging.DEFAULT_SIZE
+
+    def train(
+        self, lexicon: Lexicon, counts: Mapping[str, int], size: int | None, min_count: int
+    ) -> Trained:
+        if lexicon.merges:
+            words = arrays.string_tensor(list(map(self.unspell, counts)))
+            symbols, splits = map(np.asarray, self.word_encoder(lexicon).each_word(words))
+            lengths = np.diff(splits)
+        else:
+            symbols = np.fromiter(map(lexicon.ids.__getitem__, "".join(counts)), np.int64)
+            lengths = np.fromiter(map(len, counts), np.int64)
+        merger = merging.PairMerger(symbols, lengths, np.fromiter(counts.values(), np.int64))
+        tokens = list(lexicon.tokens)
+        merges = merging.learn(merger, tokens, str.__add__, size, min_count, can_reuse=False)
+        grown = dataclasses.replace(
+            lexicon, tokens=tuple(tokens), merges=(*lexicon.merges, *merges)
+        )
+        return Trained(grown, Frequencies.of(merger.symbol_counts(len(tokens))))
+
+    def word_encoder(self, lexicon: Lexicon) -> BytePairEncoder:
+        return BytePairEncoder(lexicon)
+
+    def surface(self, token: str, joiner: bytes) -> bytes:
+        return self.unspell(token)
+
+    def joiner(self, rules: TextRules) -> bytes:
+        return b""
+
+    def spell(self, words: list[bytes]) -> list[str]:
+        return list(map(token_bytes.to_byte_alphabet, words))
+
+    def unspell(self, word: str) -> bytes:
+        return token_bytes.from_byte_alphabet(word)
+
+    def check(self, lexicon: Lexicon) -> None:
+        if any(byte not in lexicon.ids for byte in self.alphabet):
+            raise VocabError("A byte-level BPE vocabulary needs a token for each of the 256 bytes.")
+        if len(set(lexicon.merges)) < len(lexicon.merges):
+            raise VocabError("A merge is listed twice.")
+        for left, right in (map(lexicon.token, pair) for pair in lexicon.merges):
+            if left + right not in lexicon.ids:
+                pair = f"{left} {right}"
+                raise VocabError(f"The merge {pair!r} makes a token that the vocabulary lacks.")
+
+    def hugging_face_parts(self, lexicon: Lexicon) -> Parts:
+        rules = lexicon.rules
+        if rules.strip_accents:
+            raise VocabError("tokenizers would give other ids for BPE with strip_accents.")
+        merges = [" ".join(map(lexicon.token, pair)) for pair in lexicon.merges]
+        byte_level = {**BYTE_LEVEL, "add_prefix_space": rules.prefix_space}
+        return Parts(
+            normalizers=[{"type": "Lowercase"}] if rules.lowercase else [],
+            pre_tokenizer=byte_level,
+            model={"type": "BPE", "merges": merges},
+            decoder=byte_level,
+        )
