@@ -4,7 +4,8 @@ from kerasvocab.corpus.reader import read_texts
 from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError
 from kerasvocab.interop.importing import import_vocab
-from kerasvocab.interop.tokenizer import Tokenizer
+from kerasvocab.interop.tokenizer import Tokenizer, text_to_word_sequence, tokenizer_from_json
+from kerasvocab.layers.bag import BagOfTokens
 from kerasvocab.layers.conv import MaskedConv1D
 from kerasvocab.layers.embedding import VocabEmbedding
 from kerasvocab.layers.lookup import VocabLookup
@@ -12,16 +13,20 @@ from kerasvocab.layers.packed_rnn import PackedRNN
 from kerasvocab.layers.pad import MaskedPad
 from kerasvocab.layers.pooling import MaskedMaxPooling
 from kerasvocab.layers.positions import PositionEmbedding
+from kerasvocab.migration.project import migrate
 from kerasvocab.packing import pack, unpack
 from kerasvocab.reporting.report import Report
 from kerasvocab.rules import TextRules
 from kerasvocab.serving.exporting import export
 from kerasvocab.training.batching import batch_by_length
+from kerasvocab.training.generate import Generate
 from kerasvocab.training.model import TextModel
 from kerasvocab.vocab import Vocab, build_vocab
 
 __all__ = [
+    "BagOfTokens",
     "Counts",
+    "Generate",
     "MaskedConv1D",
     "MaskedMaxPooling",
     "MaskedPad",
@@ -39,7 +44,10 @@ __all__ = [
     "build_vocab",
     "export",
     "import_vocab",
+    "migrate",
     "pack",
     "read_texts",
+    "text_to_word_sequence",
+    "tokenizer_from_json",
     "unpack",
 ]

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import BinaryIO
 
 import apache_beam as beam
@@ -13,17 +13,20 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 
 from kerasvocab.corpus.reader import Reader, sources_of
-from kerasvocab.counts import Counts
+from kerasvocab.counts import count
 from kerasvocab.errors import VocabError, require_count
+from kerasvocab.graph import stop_words
 from kerasvocab.inputs.texts import Text
 from kerasvocab.kinds import model_for
+from kerasvocab.kinds.base import Counted, Trained
 from kerasvocab.rules import Kind, TextRules, rules_for
-from kerasvocab.spec.vocab_file import Frequencies
+from kerasvocab.spec.vocab_file import histogram
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files
-from kerasvocab.vocab import Vocab, build_vocab
+from kerasvocab.vocab import Vocab
 
 _BATCH_CHARACTERS = 8 << 20
+Tallied = tuple[bytes, tuple[int, int]]  # a word, its occurrences, and in how many texts they are
 
 
 class _CountBundle(beam.DoFn):
@@ -36,7 +39,7 @@ class _CountBundle(beam.DoFn):
         self._texts: list[Text] = []
         self._size = 0
 
-    def process(self, text: Text) -> Iterator[tuple[bytes, int]]:
+    def process(self, text: Text) -> Iterator[Tallied]:
         self._texts.append(text)
         self._size += 1 + (len(text) if isinstance(text, str | bytes) else 0)
         if self._size >= _BATCH_CHARACTERS:
@@ -45,11 +48,18 @@ class _CountBundle(beam.DoFn):
     def finish_bundle(self) -> Iterator[WindowedValue]:
         yield from map(GlobalWindows.windowed_value, self._count())
 
-    def _count(self) -> list[tuple[bytes, int]]:
-        counts = Counts(self._texts, rules=self._rules)
+    def _count(self) -> list[Tallied]:
+        counts, documents, *_ = count(self._texts, self._rules)
         self.start_bundle()
         # As bytes, because Beam's coder for strings rejects lone surrogates.
-        return [(token_bytes.to_bytes(word), count) for word, count in counts.items()]
+        return [
+            (token_bytes.to_bytes(word), (n, (documents or {})[word])) for word, n in counts.items()
+        ]
+
+
+def _summed(pairs: Iterable[tuple[int, int]]) -> tuple[int, int]:
+    occurrences, documents = zip((0, 0), *pairs, strict=True)
+    return sum(occurrences), sum(documents)
 
 
 class BuildVocab(beam.PTransform):
@@ -66,9 +76,14 @@ class BuildVocab(beam.PTransform):
         size: int | None = None,
         min_count: int = 1,
         rules: TextRules | None = None,
+        oov_buckets: int = 1,
     ) -> None:
         super().__init__()
         self._rules = rules_for(kind, rules)
+        stop_words.require_matchable(self._rules)
+        self._empty = Vocab(
+            *model_for(self._rules).empty(self._rules, require_count("oov_buckets", oov_buckets))
+        )
         self._size = None if size is None else require_count("size", size, minimum=2)
         self._min_count = require_count("min_count", min_count)
 
@@ -77,11 +92,15 @@ class BuildVocab(beam.PTransform):
         rules, size, min_count = self._rules, self._size, self._min_count
         counts = (
             texts
-            | "Count" >> beam.ParDo(_CountBundle(rules)).with_output_types(tuple[bytes, int])
-            | "Sum" >> beam.CombinePerKey(sum)
+            | "Count" >> beam.ParDo(_CountBundle(rules)).with_output_types(Tallied)
+            | "Sum" >> beam.CombinePerKey(_summed)
         )
-        histogram = counts | beam.Values() | "Histogram" >> beam.combiners.Count.PerElement()
-        ranked = counts | "Rank" >> beam.MapTuple(lambda word, count: (-count, word))
+        words_by_count = (
+            counts
+            | "Occurrences" >> beam.Map(lambda pair: pair[1][0])
+            | "Histogram" >> beam.combiners.Count.PerElement()
+        )
+        ranked = counts | "Rank" >> beam.MapTuple(lambda word, pair: (-pair[0], word, pair[1]))
         keeps_whole_words = model_for(rules).keeps_whole_words
         if keeps_whole_words:
             ranked |= "Rare" >> beam.Filter(lambda pair: -pair[0] >= min_count)
@@ -90,27 +109,25 @@ class BuildVocab(beam.PTransform):
             if keeps_whole_words and size
             else beam.combiners.ToList()
         )
-        return (
-            ranked
-            | "Gather" >> gather
-            | "Build" >> beam.Map(_build, beam.pvalue.AsDict(histogram), rules, size, min_count)
-        )
+        text_count = beam.pvalue.AsSingleton(texts | "Texts" >> beam.combiners.Count.Globally())
+        settings = (beam.pvalue.AsDict(words_by_count), text_count, self._empty, size, min_count)
+        return ranked | "Gather" >> gather | "Build" >> beam.Map(_build, *settings)
 
 
 def _build(
-    ranked: list[tuple[int, bytes]],
-    histogram: dict[int, int],
-    rules: TextRules,
+    ranked: list[tuple[int, bytes, int]],
+    words_by_count: Mapping[int, int],
+    text_count: int,
+    empty: Vocab,
     size: int | None,
     min_count: int,
 ) -> Vocab:
-    counts = Counts.of({token_bytes.from_bytes(word): -negated for negated, word in ranked}, rules)
-    vocab = build_vocab(counts, size=size, min_count=min_count)
-    if not model_for(rules).keeps_whole_words:
-        return vocab
-    kept = vocab.frequencies.counts
-    left_out = Counter(dict(histogram.items())) - Counter(kept)
-    return Vocab(vocab.lexicon, Frequencies(kept, tuple(sorted(left_out.items(), reverse=True))))
+    counts = {token_bytes.from_bytes(word): -negated for negated, word, _ in ranked}
+    documents = {token_bytes.from_bytes(word): texts for _, word, texts in ranked}
+    left_out = Counter(dict(words_by_count.items())) - Counter(counts.values())
+    counted = Counted(counts, documents, text_count, histogram(left_out))
+    before = Trained(empty.lexicon, empty.frequencies)
+    return Vocab(*model_for(empty.rules).grow(before, counted, size, min_count))
 
 
 def build_from_files(

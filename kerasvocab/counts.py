@@ -3,25 +3,42 @@
 import collections
 from collections.abc import ItemsView, Iterator, Mapping
 
+import numpy as np
+
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import stop_words
-from kerasvocab.graph.tally import Tally
+from kerasvocab.graph.tally import Rename, Tally, Totals
 from kerasvocab.inputs.texts import Texts, map_batches
 from kerasvocab.kinds import model_for
-from kerasvocab.kinds.base import ranked
+from kerasvocab.kinds.base import Counted, ranked
 from kerasvocab.rules import Kind, TextRules, rules_for
 from kerasvocab.spec import sealed_json
+from kerasvocab.spec.vocab_file import histogram
 from kerasvocab.util import files
 
 FORMAT = "kerasvocab counts"
 
 
-def count_words(texts: Texts, rules: TextRules) -> dict[str, int]:
-    tally = Tally(rules)
-    for counted in map_batches(tally.count, texts, "Counting"):
+def count(
+    texts: Texts, rules: TextRules, *, keep: int | None = None, rename: Rename | None = None
+) -> Counted:
+    """With `keep`, only that many of the commonest words are listed, and their equals."""
+    tally = Tally(rules, rename)
+    for counted in map_batches(tally.count, texts, "Counting", rules.separator):
         tally.add(counted)
-    words, totals = tally.totals()
-    return dict(zip(model_for(rules).spell(words), totals, strict=True))
+    totals, left_out = tally.totals(), {}
+    if keep and len(totals.items) > keep:
+        least = np.partition(totals.counts[0], -keep)[-keep]
+        values, words = np.unique(totals.counts[0][totals.counts[0] < least], return_counts=True)
+        left_out = dict(zip(values.tolist(), words.tolist(), strict=True))
+        totals = totals.at(np.flatnonzero(totals.counts[0] >= least))
+    return spelled_totals(totals, rules)._replace(left_out=histogram(left_out))
+
+
+def spelled_totals(totals: Totals, rules: TextRules) -> Counted:
+    spelled = model_for(rules).spell(totals.items.numpy().tolist())
+    counts, documents = (dict(zip(spelled, row, strict=True)) for row in totals.counts.tolist())
+    return Counted(counts, documents, totals.texts)
 
 
 class Counts(Mapping[str, int]):
@@ -35,19 +52,28 @@ class Counts(Mapping[str, int]):
         (3, 4)
     """
 
+    # Those that the first release stored know nothing of the texts.
+    _documents: Mapping[str, int] | None = None
+    _texts = 0
+
     def __init__(
         self, texts: Texts = (), *, kind: Kind | None = None, rules: TextRules | None = None
     ) -> None:
         self._rules = rules_for(kind, rules)
         stop_words.require_matchable(self._rules)
-        self._counts = count_words(texts, self._rules)
+        self._counts, self._documents, self._texts, _ = count(texts, self._rules)
 
     @classmethod
-    def of(cls, counts: Mapping[str, int], rules: TextRules) -> "Counts":
-        """Counts that were made elsewhere, of words as these rules spell them."""
+    def of(cls, counted: Counted, rules: TextRules) -> "Counts":
+        """For the package's own modules: from plain data."""
         made = cls.__new__(cls)
-        made._counts, made._rules = dict(counts), rules
+        made._rules, (made._counts, made._documents, made._texts, _) = rules, counted
         return made
+
+    @property
+    def counted(self) -> Counted:
+        """For the package's own modules: as plain data."""
+        return Counted(self._counts, self._documents, self._texts)
 
     @property
     def rules(self) -> TextRules:
@@ -86,24 +112,39 @@ class Counts(Mapping[str, int]):
             raise VocabError(
                 "These counts were made with different rules, so they cannot be added."
             )
-        summed = collections.Counter(self._counts)
-        summed.update(other._counts)
-        return self.of(summed, self.rules)
+        counts, documents = _summed(self._counts, other._counts), None
+        if self._documents is not None and other._documents is not None:
+            documents = _summed(self._documents, other._documents)
+        return self.of(Counted(counts, documents, self._texts + other._texts), self.rules)
 
     def __radd__(self, other: object) -> "Counts":
         return self if other == 0 else NotImplemented  # `sum` starts from 0
 
     def save(self, path: files.StrPath) -> None:
         """Write one JSON file, all or nothing. It never replaces a file of another kind."""
-        rows = [(sealed_json.store_text(word), count) for word, count in self.most_common()]
-        content = {"rules": sealed_json.store_rules(self.rules), "counts": rows}
+        items = self.most_common()
+        rows = [(sealed_json.store_text(word), number) for word, number in items]
+        content: dict[str, object] = {"rules": sealed_json.store_rules(self.rules), "counts": rows}
+        if self._documents is not None:
+            content |= {
+                "texts": self._texts,
+                "documents": tuple(self._documents[w] for w, _ in items),
+            }
         sealed_json.write(path, FORMAT, sealed_json.dumps(FORMAT, content))
 
     @classmethod
     def load(cls, path: files.StrPath) -> "Counts":
         """Read what `save` wrote."""
         with sealed_json.reading(FORMAT, files.read_bytes(path), path) as content:
-            counts = {
-                sealed_json.restore_text(word): int(count) for word, count in content["counts"]
-            }
-            return cls.of(counts, sealed_json.restore_rules(content["rules"]))
+            counts = {sealed_json.restore_text(word): int(n) for word, n in content["counts"]}
+            documents = None
+            if "documents" in content:
+                documents = dict(zip(counts, map(int, content["documents"]), strict=True))
+            counted = Counted(counts, documents, int(content.get("texts", 0)))
+            return cls.of(counted, sealed_json.restore_rules(content["rules"]))
+
+
+def _summed(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
+    summed = collections.Counter(first)
+    summed.update(second)
+    return dict(summed)

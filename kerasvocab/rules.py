@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal, get_args
 
 from kerasvocab.corpus import word_lists
-from kerasvocab.errors import VocabError, require_choice
+from kerasvocab.errors import VocabError, require_choice, require_count
 from kerasvocab.unicode import patterns, unicode_tables
 
 Kind = Literal["word", "char", "bpe", "wordpiece"]
 Split = Literal["words", "spaces", "separator", "whole", "characters", "gpt2", "bert"]
 KERAS_FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
+MAX_NGRAM = 10
 WORD_SPLITS = ("words", "spaces", "separator", "whole")
 SPLIT_OF_KIND: dict[Kind, Split] = {
     "word": "words",
@@ -40,6 +41,11 @@ class TextRules:
         filters: With split="separator", characters that count as the separator.
         prefix_space: With split="gpt2", start every text with a space.
         stop_words: Words to drop: a collection, or the path of a file that lists them.
+        stop_words_first: Drop them from `text.split()` before every other step, as they were
+            typed, or with "lowercased" whatever their case.
+        keep_punctuation: With split="words", make each punctuation mark and symbol a token.
+        ngrams: As in TextVectorization: 2 for words and pairs of words, or the lengths themselves,
+            such as (2, 3). An n-gram's token is its words joined by spaces.
 
     Example:
         >>> rules = TextRules(substitutions=[(r"<br />", " ")], stop_words=["the", "a"])
@@ -57,15 +63,21 @@ class TextRules:
     filters: str = ""
     prefix_space: bool = False
     stop_words: Collection[str] = ()
+    stop_words_first: bool | Literal["lowercased"] = False
+    keep_punctuation: bool = False
+    ngrams: int | Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         require_choice("normalize", self.normalize, ("NFKC", "NFC", None))
         require_choice("lowercase", self.lowercase, (True, False, "ascii"))
         require_choice("split", self.split, get_args(Split))
-        for flag in ("strip_accents", "substitute_first", "prefix_space", "lowercase"):
-            if flag != "lowercase" or self.lowercase != "ascii":
-                require_choice(flag, getattr(self, flag), (True, False))
-                object.__setattr__(self, flag, bool(getattr(self, flag)))
+        require_choice("stop_words_first", self.stop_words_first, (True, False, "lowercased"))
+        for flag in ("strip_accents", "substitute_first", "prefix_space", "keep_punctuation"):
+            require_choice(flag, getattr(self, flag), (True, False))
+        for field in dataclasses.fields(self):  # so that 1 and True get one fingerprint
+            value = getattr(self, field.name)
+            if isinstance(field.default, bool) and not isinstance(value, str):
+                object.__setattr__(self, field.name, bool(value))
         object.__setattr__(self, "substitutions", _checked_substitutions(self.substitutions))
         object.__setattr__(self, "stop_words", _checked_stop_words(self.stop_words))
         if not (
@@ -78,6 +90,18 @@ class TextRules:
             raise VocabError('prefix_space needs split="gpt2".')
         if self.stop_words and self.split not in WORD_SPLITS:
             raise VocabError('stop_words need kind="word". Use a substitution instead.')
+        if self.stop_words_first and not self.stop_words:
+            raise VocabError("stop_words_first needs stop_words.")
+        if self.keep_punctuation and self.split != "words":
+            raise VocabError('keep_punctuation needs split="words". Other kinds keep it anyway.')
+        object.__setattr__(self, "ngrams", _checked_ngrams(self.ngrams))
+        if self.ngrams and self.split in ("whole", *SUBWORD_SPLITS):
+            raise VocabError("ngrams need words or characters to be made of.")
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        """How many words a token can have."""
+        return self.ngrams if isinstance(self.ngrams, tuple) else (1,)
 
     @classmethod
     def keras(cls, **changes: Any) -> "TextRules":
@@ -111,7 +135,7 @@ def rules_for(kind: Kind | None, rules: TextRules | None) -> TextRules:
         return rules
     if rules.split != "words":
         raise VocabError(f"kind={kind!r} cannot use split={rules.split!r}. Leave one of them out.")
-    return dataclasses.replace(rules, split=SPLIT_OF_KIND[kind])
+    return dataclasses.replace(rules, split=SPLIT_OF_KIND[kind], keep_punctuation=False)
 
 
 def _checked_substitutions(pairs: Iterable[object]) -> tuple[tuple[str, str], ...]:
@@ -131,6 +155,19 @@ def _checked_substitutions(pairs: Iterable[object]) -> tuple[tuple[str, str], ..
         patterns.translate(pattern, replacement)
         checked.append((pattern, replacement))
     return tuple(checked)
+
+
+def _checked_ngrams(ngrams: int | Sequence[int] | None) -> tuple[int, ...] | None:
+    if ngrams is None:
+        return None
+    is_listed = isinstance(ngrams, list | tuple)
+    given = [require_count("ngrams", n) for n in (ngrams if is_listed else [ngrams])]  # type: ignore[union-attr]
+    if not given or max(given) > MAX_NGRAM or len(set(given)) < len(given):
+        raise VocabError(
+            f"ngrams takes lengths from 1 to {MAX_NGRAM}, each once, not {ngrams!r:.40}."
+        )
+    lengths = tuple(given if is_listed else range(1, given[0] + 1))
+    return None if lengths == (1,) else lengths
 
 
 def _checked_stop_words(words: Any) -> tuple[str, ...]:

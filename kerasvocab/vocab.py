@@ -2,27 +2,33 @@
 
 import dataclasses
 import functools
+import itertools
 import operator
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, overload
 
 import numpy as np
 
-from kerasvocab.counts import Counts, count_words
+from kerasvocab.counts import Counts, count
 from kerasvocab.errors import VocabError, require_count
-from kerasvocab.graph import stop_words
+from kerasvocab.graph import arrays, stop_words
 from kerasvocab.graph.decoder import Decoder
 from kerasvocab.graph.encoder import Encoder
+from kerasvocab.graph.offsets import Located, locate, obstacle
 from kerasvocab.inputs.texts import Texts, map_batches
 from kerasvocab.kinds import model_for
 from kerasvocab.kinds.base import Trained
+from kerasvocab.kinds.stems import Stemmer
 from kerasvocab.rules import Kind, TextRules, rules_for
-from kerasvocab.spec import hugging_face_files, sealed_json, vocab_file
+from kerasvocab.spec import editing, hugging_face_files, sealed_json, vocab_file
 from kerasvocab.spec.lexicon import END, START, Lexicon
 from kerasvocab.spec.vocab_file import Frequencies
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files
+
+Offsets = tuple[int, int]
 
 
 class Vocab:
@@ -104,25 +110,25 @@ class Vocab:
     @property
     def total_count(self) -> int:
         """The number of tokens in the corpus, including those that got no id."""
-        counts, left_out = self.frequencies
-        return sum(counts) + sum(count * words for count, words in left_out)
+        counts, left_out, *_ = self.frequencies
+        return sum(counts) + sum(times * words for times, words in left_out)
 
     @property
     def distinct_count(self) -> int:
         """The number of distinct tokens in the corpus, including those that got no id."""
-        counts, left_out = self.frequencies
+        counts, left_out, *_ = self.frequencies
         return len(counts) - counts.count(0) + sum(words for _, words in left_out)
 
     def coverage(self, n: int | None = None) -> float:
         """The share of the corpus that its `n` commonest tokens make up; by default, those kept."""
-        counts, left_out = self.frequencies
+        counts, left_out, *_ = self.frequencies
         if not self.total_count:
             raise VocabError("This vocabulary holds no counts, so its coverage is unknown.")
         if n is None:
             return sum(counts) / self.total_count
         covered, room = 0, require_count("n", n, minimum=0)
-        for count, words in sorted([*((count, 1) for count in counts), *left_out], reverse=True):
-            covered += count * min(words, room)
+        for times, words in sorted([*((times, 1) for times in counts), *left_out], reverse=True):
+            covered += times * min(words, room)
             room -= min(words, room)
         return covered / self.total_count
 
@@ -140,6 +146,11 @@ class Vocab:
     def decoder(self) -> Decoder:
         """The graph from ids to texts."""
         return Decoder(self._surfaces, self._model.joiner(self.rules), self.unk_id)
+
+    @property
+    def keeps_spaces(self) -> bool:
+        """Whether the spaces between words are part of the tokens, as for characters and BPE."""
+        return not self._model.joiner(self.rules)
 
     @functools.cached_property
     def _surfaces(self) -> list[bytes]:
@@ -170,7 +181,7 @@ class Vocab:
         return hash(self.fingerprint)
 
     def __repr__(self) -> str:
-        return f"<Vocab: {len(self):,} {self.kind} tokens>"
+        return f"<Vocab: {len(self):,} {self.kind} tokens, {self.fingerprint[:8]}>"
 
     def __reduce__(self) -> tuple[object, ...]:
         return Vocab._from_json, (self.to_json(), "The pickled vocabulary")
@@ -184,11 +195,9 @@ class Vocab:
         if isinstance(texts, str | bytes):
             return self.encode([texts])[0]
         rows: list[list[int]] = []
-        for batch in map_batches(self.encoder, texts, "Encoding"):
+        for batch in map_batches(self.encoder, texts, "Encoding", self.rules.separator):
             ids, splits = batch.values.numpy(), batch.row_splits.numpy().tolist()
-            rows += [
-                ids[start:end].tolist() for start, end in zip(splits, splits[1:], strict=False)
-            ]
+            rows += [ids[start:end].tolist() for start, end in itertools.pairwise(splits)]
         return rows
 
     @overload
@@ -202,42 +211,149 @@ class Vocab:
         ids = np.asarray(ids).tolist() if hasattr(ids, "__array__") else ids
         if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
             raise VocabError(f"decode takes a list of ids, not {ids!r:.40}.")
-        ids = list(ids)
-        if ids and np.ndim(ids[0]):
+        ids = ids if isinstance(ids, list) else list(ids)
+        if ids and type(ids[0]) is not int and np.ndim(ids[0]):
             return [self.decode(row) for row in ids]
-        surfaces = self._surfaces
-        for id in ids:
-            if not hasattr(id, "__index__") or not 0 <= operator.index(id) < len(surfaces):
-                raise VocabError(
-                    f"{id!r} is not an id of this vocabulary: they run from 0 to {len(self) - 1}."
-                )
-        return token_bytes.from_bytes(
-            b"".join(surfaces[id] for id in ids).removeprefix(self._model.joiner(self.rules))
-        )
+        try:
+            if ids and min(ids) < 0:
+                raise IndexError
+            parts = operator.itemgetter(*ids, self.pad_id, self.pad_id)(self._surfaces)
+        except (IndexError, TypeError):
+            odd = next(i for i in ids if not hasattr(i, "__index__") or not 0 <= i < len(self))
+            raise VocabError(
+                f"{odd!r} is not an id of this vocabulary: they run from 0 to {len(self) - 1}."
+            ) from None
+        return token_bytes.from_bytes(b"".join(parts).removeprefix(self._model.joiner(self.rules)))
+
+    @overload
+    def tokenize(self, texts: str | bytes) -> list[str]: ...  # type: ignore[overload-overlap]
+    @overload
+    def tokenize(self, texts: Texts) -> list[list[str]]: ...
+    def tokenize(self, texts: str | bytes | Texts) -> list[str] | list[list[str]]:
+        """The token of each id that `encode` gives."""
+        if isinstance(texts, str | bytes):
+            return self.tokenize([texts])[0]
+        return [list(map(self.lexicon.token, row)) for row in self.encode(texts)]
+
+    @overload
+    def offsets(self, texts: str | bytes) -> list[Offsets]: ...  # type: ignore[overload-overlap]
+    @overload
+    def offsets(self, texts: Texts) -> list[list[Offsets]]: ...
+    def offsets(self, texts: str | bytes | Texts) -> list[Offsets] | list[list[Offsets]]:
+        """Each token's (start, end), so that `text[start:end]` is what it was made from.
+
+        Example:
+            >>> build_vocab(["fine"]).offsets("ﬁne, İs ok")
+            [(0, 3), (5, 7), (8, 10)]
+        """
+        if isinstance(texts, str | bytes):
+            return self.offsets([texts])[0]
+        rows: list[list[Offsets]] = []
+        for found in map_batches(self.locator, texts, "Locating", self.rules.separator):
+            pairs = list(
+                zip(found.starts.numpy().tolist(), found.ends.numpy().tolist(), strict=True)
+            )
+            rows += [pairs[a:b] for a, b in itertools.pairwise(found.splits.numpy().tolist())]
+        return rows
+
+    @property
+    def has_offsets(self) -> bool:
+        """Whether the rules let each token be traced back to its place."""
+        return obstacle(self.lexicon) is None
+
+    @functools.cached_property
+    def locator(self) -> arrays.Traced[Located]:
+        """The graph from texts to their tokens' places."""
+        if found := obstacle(self.lexicon):
+            raise VocabError(f"Tokens cannot be traced back to the text under {found}.")
+        words = self.encoder.words
+        return arrays.subgraph(lambda texts: locate(texts, self.rules, words))
 
     def extend(
-        self, texts: Texts | Counts, *, size: int | None = None, min_count: int = 1
+        self,
+        texts: Texts | Counts,
+        *,
+        size: int | None = None,
+        min_count: int = 1,
+        stem: Callable[[str], str] | None = None,
     ) -> "Vocab":
-        """A copy with tokens from new texts (or Counts) appended, up to `size`. No id moves."""
+        """A copy with tokens from new texts (or Counts) appended, up to `size`. No id moves.
+
+        A vocabulary that was built with `stem` needs the same function again.
+        """
         size = None if size is None else require_count("size", size)
         min_count = require_count("min_count", min_count)
         if isinstance(texts, Counts) and texts.rules != self.rules:
             raise VocabError(
                 "These counts were made with other rules or for another kind of vocabulary."
             )
-        counts = texts if isinstance(texts, Counts) else count_words(texts, self.rules)
-        return Vocab(*self._model.grow(self._trained, counts, size, min_count))
+        is_new = not self.lexicon.ids and self._model.keeps_whole_words
+        if not is_new and bool(self.lexicon.stems) != bool(stem):
+            raise VocabError(
+                "This vocabulary has stems, so pass the `stem` that it was built with."
+                if self.lexicon.stems
+                else "`stem` is for a word vocabulary that is new, or was built with it."
+            )
+        stemmer = Stemmer(stem) if stem else None
+        if not isinstance(texts, Counts):
+            rename = stemmer.rename if stemmer else None
+            counted = count(texts, self.rules, keep=size if is_new else None, rename=rename)
+        else:
+            counted = stemmer.merged(texts.counted, self.rules) if stemmer else texts.counted
+        lexicon, frequencies = self._model.grow(self._trained, counted, size, min_count)
+        return Vocab(stemmer.recorded_in(lexicon) if stemmer else lexicon, frequencies)
 
     def with_start_end(self) -> "Vocab":
         """A vocabulary with `<START>` and `<END>` appended, unless it has such tokens already."""
-        lexicon, (counts, left_out) = self.lexicon, self.frequencies
+        lexicon = self.lexicon
         for field, token in [("start_id", START), ("end_id", END)]:
             if getattr(lexicon, field) is None:
-                id = len(lexicon.tokens)
-                changes: dict[str, Any] = {field: id, "reserved_ids": (*lexicon.reserved_ids, id)}
-                lexicon = dataclasses.replace(lexicon, tokens=(*lexicon.tokens, token), **changes)
-                counts = (*counts, 0)
-        return Vocab(lexicon, Frequencies(counts, left_out))
+                role: dict[str, Any] = {field: len(lexicon.tokens)}
+                lexicon = dataclasses.replace(
+                    editing.appended(lexicon, [token], reserved=True), **role
+                )
+        return self._with(lexicon)
+
+    def with_special_tokens(self, names: Iterable[str]) -> "Vocab":
+        """A copy with ids appended that no text yields, such as one for "[MASK]".
+
+        Example:
+            >>> vocab = build_vocab(["mask"]).with_special_tokens(["[MASK]"])
+            >>> vocab["[MASK]"], vocab.encode("[MASK]")
+            (3, [2])
+        """
+        return self._with(editing.with_special_tokens(self.lexicon, names))
+
+    def with_tokens(self, words: Iterable[str]) -> "Vocab":
+        """A copy with these words appended, which must be spelled as the rules leave them."""
+        lexicon, added = editing.with_tokens(self.lexicon, words)
+        probes = list(map(self._model.text_with, added))
+        grown = self._with(lexicon)
+        for word, probe, row in zip(added, probes, grown.encode(probes), strict=True):
+            if grown[word] not in row:
+                made = list(count([probe], self.rules).counts)
+                raise VocabError(
+                    f"No text can yield the token {word!r:.60}: the rules make {made!r:.100} of it"
+                    f"{'' if self._model.keeps_whole_words else ', or cut it into pieces'}. Add it "
+                    "as the rules spell it, use extend, or reserve an id with with_special_tokens."
+                )
+        return grown
+
+    def without_tokens(self, words: Iterable[str]) -> "Vocab":
+        """A copy in which these words are unknown. Their ids stay unused, so no other one moves."""
+        lexicon = editing.without_tokens(self.lexicon, words)
+        counts, left_out = list(self.frequencies.counts), Counter(dict(self.frequencies.left_out))
+        for _, id in lexicon.retired:
+            left_out[counts[id]] += 1
+            counts[id] = 0
+        del left_out[0]
+        remaining = self.frequencies._replace(
+            counts=tuple(counts), left_out=vocab_file.histogram(left_out)
+        )
+        return Vocab(lexicon, remaining)
+
+    def _with(self, lexicon: Lexicon) -> "Vocab":
+        return Vocab(lexicon, self.frequencies.resized(len(lexicon.tokens)))
 
     def save(self, path: files.StrPath) -> None:
         """Write one JSON file, all or nothing. It never replaces a file of another kind."""
@@ -273,6 +389,8 @@ def build_vocab(
     size: int | None = None,
     min_count: int = 1,
     rules: TextRules | None = None,
+    stem: Callable[[str], str] | None = None,
+    oov_buckets: int = 1,
 ) -> Vocab:
     """Build a vocabulary: `<PAD>` is 0, `<UNK>` is 1, then the tokens by falling count.
 
@@ -283,6 +401,9 @@ def build_vocab(
             and all of them by default. Subwords: exactly this many, and up to 25,000 by default.
         min_count: Leave out what occurs less often.
         rules: How text is cleaned and split, in place of the kind's defaults.
+        stem: Any word-to-word function, such as a stemmer. It is recorded as a table for the words
+            of these texts, so a word that they lack stands for itself.
+        oov_buckets: Hash unknown words over this many ids, from 1 up.
 
     Example:
         >>> build_vocab(["good, bad", "Good!"]).tokens
@@ -297,7 +418,8 @@ def build_vocab(
     rules = rules_for(kind, rules)
     if not isinstance(texts, Counts):
         stop_words.require_matchable(rules)
-    return Vocab(*model_for(rules).empty(rules)).extend(texts, size=size, min_count=min_count)
+    empty = Vocab(*model_for(rules).empty(rules, require_count("oov_buckets", oov_buckets)))
+    return empty.extend(texts, size=size, min_count=min_count, stem=stem)
 
 
 def require_vocab(vocab: object) -> Vocab:

@@ -17,17 +17,23 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _lengths(text: str) -> int | tuple[int, ...]:
+    return tuple(map(_positive, text.strip(",").split(","))) if "," in text else _positive(text)
+
+
 def _column(text: str) -> str | int:
     return int(text) if text.isdecimal() else text
 
 
-def _add_reading(parser: argparse.ArgumentParser) -> None:
+def _add_reading(parser: argparse.ArgumentParser, has_several: bool) -> None:
     add = parser.add_argument_group("reading files").add_argument
     add(
         "--column",
         type=_column,
+        action="append" if has_several else "store",
         metavar="NAME_OR_NUMBER",
-        help="the column of texts; the first is 1",
+        help="the column of texts; the first is 1"
+        + "; for several inputs, INPUT=COLUMN" * has_several,
     )
     add("--encoding", default="utf-8", help="default: utf-8")
     add(
@@ -77,6 +83,71 @@ def _add_rules(parser: argparse.ArgumentParser) -> None:
         help="substitute in the raw text instead",
     )
     add("--stop-words", metavar="FILE", help="a list of words to drop")
+    add(
+        "--stop-words-first",
+        nargs="?",
+        const=True,
+        choices=["lowercased"],
+        help="drop them from text.split() before all else, as typed or lowercased",
+    )
+    add("--keep-punctuation", action="store_true", default=None, help="make each mark a token")
+    add(
+        "--ngrams", type=_lengths, metavar="N", help="runs of up to N words too; or lengths, as 1,3"
+    )
+
+
+def _add_migrating(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "tokenizers",
+        nargs="+",
+        metavar="TOKENIZER",
+        help="one, or one for each text input; or a model that holds a TextVectorization",
+    )
+    add(
+        "-o", "--output", required=True, help="a vocabulary's .json, a .keras file, or a SavedModel"
+    )
+    add("--key", action="append", help="which tokenizer to take, where the file holds several")
+    add("--num-words", type=_positive, help="treat ids from this one up as unknown")
+    add(
+        "--parse-special-tokens",
+        action="store_true",
+        help="let text spell a Hugging Face special token",
+    )
+    add("--corpus", metavar="FILE", help="with --stem, texts whose words go into the table")
+    add = parser.add_argument_group("the old model").add_argument
+    add("--model", help="a .keras or .h5 file, a Keras 2 SavedModel, or JSON with --weights")
+    add("--weights", metavar="FILE", help="the weights for an architecture in JSON")
+    add("--allow-code", action="store_true", help="open a model that holds code, such as a Lambda")
+    add(
+        "--text-input",
+        dest="text_inputs",
+        action="append",
+        metavar="NAME",
+        help="default: those that feed an Embedding",
+    )
+    add("--script", metavar="FILE", help="read the next four from this script or notebook")
+    add("--max-len", type=_positive, action="append", help="default: the model's input length")
+    for side in ("--padding", "--truncating"):
+        add(side, choices=["pre", "post"], help="as the old code gave it to pad_sequences")
+    add("--pad-value", type=int, help="default: 0")
+    add(
+        "--matrix", choices=["binary", "count", "freq", "tfidf"], help="the mode of texts_to_matrix"
+    )
+    add("--samples", metavar="FILE", help="texts on which to compare old and new")
+    add = parser.add_argument_group("the answer").add_argument
+    add(
+        "--labels",
+        nargs="+",
+        action="append",
+        metavar="NAME_OR_FILE",
+        help="names in order, or a file with them; for several outputs, repeat as OUTPUT=...",
+    )
+    add("--multi-label", action="store_true", default=None, help="a text can have several labels")
+    add(
+        "--threshold", type=float, help="the probability above which a label is given; default: 0.5"
+    )
+    add("--generate", type=_positive, metavar="N", help="return up to N more tokens, as text")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -103,6 +174,9 @@ def _parser() -> argparse.ArgumentParser:
     build.add_argument("--size", type=_positive, help="the number of ids, special tokens included")
     build.add_argument("--min-count", type=_positive, default=1, help="leave out what is rarer")
     build.add_argument(
+        "--oov-buckets", type=_positive, default=1, help="hash unknown words over this many ids"
+    )
+    build.add_argument(
         "--beam", action="store_true", help="count on Apache Beam, which gets all further options"
     )
 
@@ -120,40 +194,21 @@ def _parser() -> argparse.ArgumentParser:
         "texts", nargs="*", metavar="TEXT", help="default: the lines of standard input"
     )
     encode.add_argument("--tokens", action="store_true", help="print the tokens, as JSON")
+    encode.add_argument("--offsets", action="store_true", help="print [token, start, end] for each")
     decode.add_argument("ids", nargs="*", metavar="ID", help="default: the lines of standard input")
     inspect.add_argument("--top", type=_positive, default=20, help="how many tokens to list")
 
     migrate = command("migrate", "convert another tool's tokenizer, and its model too")
-    migrate.add_argument("tokenizer", metavar="TOKENIZER")
-    migrate.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        help="the vocabulary file, or with --model the SavedModel folder",
-    )
-    migrate.add_argument("--key", help="which tokenizer to take, where the file holds several")
-    migrate.add_argument(
-        "--num-words", type=_positive, help="treat ids from this one up as unknown"
-    )
-    migrate.add_argument(
-        "--parse-special-tokens",
-        action="store_true",
-        help="let text spell a Hugging Face special token",
-    )
-    migrate.add_argument("--model", help="a .keras or .h5 file, or a Keras 2 SavedModel")
-    migrate.add_argument("--max-len", type=_positive, help="default: the model's input length")
-    for side in ("--padding", "--truncating"):
-        migrate.add_argument(
-            side, choices=["pre", "post"], help="as the old code gave it to pad_sequences"
+    _add_migrating(migrate)
+    for stemmer in (build, migrate):
+        stemmer.add_argument(
+            "--stem", metavar="LANGUAGE", help="a Snowball stemmer, such as english"
         )
-    migrate.add_argument("--samples", metavar="FILE", help="texts on which to compare old and new")
-    migrate.add_argument(
-        "--allow-code",
-        action="store_true",
-        help="open a model that holds code, such as a Lambda layer",
-    )
 
-    predict = command("predict", "score texts with an export, a JSON line each")
+    predict = command("predict", "score texts or a file with an export")
+    predict.add_argument(
+        "-o", "--output", metavar="FILE", help="a .csv, .tsv or .jsonl file; default: print JSON"
+    )
     predict.add_argument("export", metavar="SAVED_MODEL")
     predict.add_argument(
         "texts", nargs="*", metavar="TEXT", help="default: the lines of standard input"
@@ -166,7 +221,7 @@ def _parser() -> argparse.ArgumentParser:
     for printer in (report, decode, inspect):
         printer.add_argument("--json", action="store_true", help="print JSON")
     for reader in (build, report, migrate, encode, predict):
-        _add_reading(reader)
+        _add_reading(reader, has_several=reader is predict)
     for splitter in (build, report, migrate):
         _add_rules(splitter)
     return parser

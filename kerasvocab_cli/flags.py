@@ -4,19 +4,22 @@ import dataclasses
 import os
 import re
 from argparse import Namespace
+from collections.abc import Callable
 from typing import Any
 
 import kerasvocab as kv
 from kerasvocab.errors import VocabError
 from kerasvocab.rules import Kind, rules_for
 from kerasvocab.spec import sealed_json, vocab_file
-from kerasvocab.util import files
+from kerasvocab.util import extras, files
 
 VOCAB_MARKER = sealed_json.marker_of(vocab_file.FORMAT)
 _READING = ("column", "encoding", "format", "header", "delimiter", "quotes", "sheet")
 _ARGUMENTS = (
     *_READING,
     *("key", "rules", "num_words", "max_len", "padding", "truncating", "allow_code"),
+    *("labels", "multi_label", "threshold", "script", "matrix", "model", "weights", "samples"),
+    *("stem", "corpus", "pad_value", "stop_words_first", "text_inputs"),
 )
 
 
@@ -26,7 +29,14 @@ def reading(options: Namespace) -> dict[str, Any]:
 
 def cleaning(options: Namespace) -> dict[str, Any]:
     """The fields of TextRules that flags set."""
-    names = ("normalize", "lowercase", "strip_accents", "substitute_first", "stop_words")
+    names: tuple[str, ...] = (
+        "normalize",
+        "lowercase",
+        "strip_accents",
+        "substitute_first",
+        "stop_words",
+    )
+    names += ("stop_words_first", "keep_punctuation", "ngrams")
     given = {name: getattr(options, name) for name in names} | {"substitutions": options.substitute}
     fields = {name: value for name, value in given.items() if value is not None}
     return fields | {"normalize": None} if options.normalize == "none" else fields
@@ -42,6 +52,16 @@ def base_rules(options: Namespace) -> kv.TextRules | None:
 
 def rules(options: Namespace, kind: Kind | None) -> kv.TextRules:
     return dataclasses.replace(rules_for(kind, base_rules(options)), **cleaning(options))
+
+
+def stemmer(options: Namespace) -> Callable[[str], str] | None:
+    if options.stem is None:
+        return None
+    snowball = extras.imported("snowballstemmer", "stem", "--stem")
+    if options.stem.lower() not in snowball.algorithms():
+        known = ", ".join(snowball.algorithms())
+        raise VocabError(f"Snowball has no stemmer for {options.stem!r}. It has: {known}.")
+    return snowball.stemmer(options.stem.lower()).stemWord
 
 
 def check_output(output: str | None, *inputs: str | None, marker: bytes | None) -> None:
@@ -81,6 +101,7 @@ def in_terms_of_flags(message: str) -> str:
                 if value
                 else "--split"
             )
+        name = name.replace("text-inputs", "text-input")
         if value in ("True", "False"):
             return f"--{'no-' * (value == 'False')}{name}"
         return f"--{name}" + (f" {value.strip(chr(34))}" if value else "")

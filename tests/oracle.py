@@ -39,7 +39,7 @@ def _class_of(char):
         return "h" if 0x20000 <= point < 0x3FFFE else "l"
     if category[0] in "LN":
         return "h" if regex.match(r"\p{Script=Han}", char) else "l"
-    return "l" if category == "Co" else " "
+    return "l" if category == "Co" else "p" if category[0] in "PS" else " "
 
 
 def _is_invisible(char):
@@ -52,30 +52,38 @@ def _is_invisible(char):
 _TOKEN = re.compile(r"l(?:[lmj]|'(?=l))*|h[mj]*|[esk](?:je|[smj])*|ff?[mj]*")
 
 
-def unicode_words(text):
+def unicode_words(text, keep_punctuation=False):
     text = "".join(char for char in text if not _is_invisible(char))
     classes = [_class_of(char) for char in text]
     for keycap in re.finditer("[0-9#*]\u20e3", text):
         classes[keycap.start()] = "k"
-    spans = (match.span() for match in _TOKEN.finditer("".join(classes)))
+    token = re.compile(_TOKEN.pattern + "|[p'][mj]*" * keep_punctuation)
+    spans = (match.span() for match in token.finditer("".join(classes)))
     return [re.sub("[‘’]", "'", text[start:end]) for start, end in spans]
 
 
 def words(text, rules):
+    if rules.stop_words_first:
+        fold = str.lower if rules.stop_words_first == "lowercased" else str
+        text = " ".join(w for w in text.split() if fold(w) not in map(fold, rules.stop_words))
     if rules.substitutions:
         text = text if rules.substitute_first else clean(text, rules)
         for pattern, replacement in rules.substitutions:
             text = re.sub(pattern, replacement, text)
     text = clean(text, rules)
     if rules.split == "words":
-        found = unicode_words(text)
+        found = unicode_words(text, rules.keep_punctuation)
     elif rules.split == "separator":
         text = text.translate(dict.fromkeys(map(ord, rules.filters), rules.separator))
         found = [word for word in text.split(rules.separator) if word]
     else:
         found = {"spaces": str.split, "characters": list, "whole": lambda t: [t]}[rules.split](text)
     stop_words = {clean(word, rules) for word in rules.stop_words}
-    return [word for word in found if word not in stop_words]
+    found = [word for word in found if rules.stop_words_first or word not in stop_words]
+    runs = (
+        found[start : start + n] for n in rules.ngrams or [1] for start in range(len(found) - n + 1)
+    )
+    return list(map(" ".join, runs))
 
 
 @functools.cache

@@ -133,3 +133,18 @@ def download(model, name="tokenizer.json"):
     if not (os.environ.get("CI") or _is_online()):
         pytest.skip(f"downloads {model} from huggingface.co, which cannot be reached")
     return huggingface_hub.hf_hub_download(model, name)
+
+
+def signature_of(model, path):
+    """The export's signature, from lists to lists. `model` is None for an export that exists."""
+    if model is not None:
+        kv.export(model, path)
+    loaded = tf.saved_model.load(path)
+    decoded = np.frompyfunc(lambda item: item.decode() if isinstance(item, bytes) else item, 1, 1)
+
+    def call(**inputs):
+        given = {name: tf.constant(values) for name, values in inputs.items()}
+        outputs = loaded.signatures["serving_default"](**given)
+        return {name: decoded(value.numpy()).tolist() for name, value in outputs.items()}
+
+    return call

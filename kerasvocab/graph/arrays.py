@@ -82,11 +82,6 @@ def has_non_ascii(texts: tf.Tensor) -> tf.Tensor:
     return lengths_of(search(high, splits_of(tf.strings.length(texts)))) > 0
 
 
-def split_at_bytes(texts: tf.Tensor, delimiters: str) -> Rows:
-    places, parts, _ = tf.raw_ops.StringSplit(input=texts, delimiter=delimiters, skip_empty=True)
-    return Rows(parts, splits_from_places(places, tf.size(texts)))
-
-
 def splits_from_places(places: tf.Tensor, row_count: tf.Tensor) -> tf.Tensor:
     """Row splits from the (row, column) indexes that a string split returns."""
     return search(places[:, 0], tf.range(tf.cast(row_count, tf.int64) + 1))
@@ -118,6 +113,16 @@ def splice(rows: Rows, at: tf.Tensor, inserts: Rows) -> Rows:
     return Rows(values, rows.splits - replaced_before + take(inserts.splits, replaced_before))
 
 
+def replace_rows(rows: Rows, at: tf.Tensor, others: Rows) -> Rows:
+    """With other rows of ids at these places."""
+    size = tf.size(rows.values)
+    starts = put(rows.splits[:-1], at, others.splits[:-1] + size)
+    limits = put(rows.splits[1:], at, others.splits[1:] + size)
+    pool = tf.strings.join([as_string(rows.values), as_string(others.values)])
+    values = tf.io.decode_raw(tf.strings.reduce_join(id_slices(pool, starts, limits)), tf.int32)
+    return Rows(values, splits_of(limits - starts))
+
+
 def previous(values: tf.Tensor, steps: int = 1) -> tf.Tensor:
     """Each element's earlier neighbour, wrapping around."""
     return tf.concat([values[-steps:], values[:-steps]], 0)
@@ -130,6 +135,12 @@ def following(values: tf.Tensor, steps: int = 1) -> tf.Tensor:
 def latest(flags: tf.Tensor) -> tf.Tensor:
     """For each element, the position of the last flag at or before it. `flags[0]` must be set."""
     return take(positions(flags), tf.cumsum(tf.cast(flags, tf.int32)) - 1)
+
+
+def is_among(values: tf.Tensor, distinct: tf.Tensor) -> tf.Tensor:
+    """Without a table, which a function that all vocabularies share cannot hold."""
+    count = tf.size(distinct)
+    return tf.unique(tf.concat([distinct, values], 0)).idx[count:] < count
 
 
 def is_even(values: tf.Tensor) -> tf.Tensor:
@@ -158,6 +169,12 @@ def hash_table(keys: Array, values: Array, default: int | bytes) -> tf.lookup.St
 
 def string_table(ids: dict[bytes, int], default: int) -> tf.lookup.StaticHashTable:
     return hash_table(string_tensor(list(ids)), np.array(list(ids.values()), np.int32), default)
+
+
+def int_table(ids: dict[int, int], default: int, key_type: type) -> tf.lookup.StaticHashTable:
+    return hash_table(
+        np.array(list(ids), key_type), np.array(list(ids.values()), np.int32), default
+    )
 
 
 class Traced(Generic[Value]):

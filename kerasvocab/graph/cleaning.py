@@ -2,14 +2,18 @@
 
 import dataclasses
 
+import numpy as np
 import tensorflow as tf
 
 from kerasvocab.graph import arrays, normalize, utf8
-from kerasvocab.rules import TextRules
-from kerasvocab.unicode import patterns
+from kerasvocab.rules import SUBWORD_SPLITS, TextRules
+from kerasvocab.unicode import patterns, token_bytes, unicode_tables
 
 
 def substituted(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
+    """After the stop words that go first, and the substitutions."""
+    if rules.stop_words_first:
+        texts = _without_stop_words(texts, rules)
     if rules.substitutions:
         unchanged = TextRules(normalize=None, lowercase=False)
         texts = clean_texts(texts, unchanged if rules.substitute_first else rules)
@@ -19,9 +23,31 @@ def substituted(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
     return texts
 
 
+def _without_stop_words(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
+    """`" ".join(word for word in text.split() if word not in stop_words)`."""
+    spaces = unicode_tables.characters(unicode_tables.UNICODE, "space").replace(" ", "")
+    texts = tf.strings.regex_replace(texts, patterns.any_of(spaces), " ")
+    places, words, _ = tf.raw_ops.StringSplitV2(input=texts, sep="")
+    case = TextRules(normalize=None, lowercase=rules.stop_words_first == "lowercased")
+    with tf.init_scope():
+        listed = arrays.string_tensor(list(map(token_bytes.to_bytes, rules.stop_words)))
+        listed = np.unique(clean_texts(listed, case).numpy())
+    compared = clean_texts(words, case) if case.lowercase else words
+    at = arrays.positions(~arrays.is_among(compared, tf.constant(listed, tf.string)))
+    rows, count = arrays.take(places[:, 0], at), tf.size(texts)
+    return tf.strings.unsorted_segment_join(arrays.take(words, at), rows, count, separator=" ")
+
+
 def clean_texts(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
-    """Normalize, strip accents and lowercase. Only texts beyond ASCII are decoded."""
-    at = arrays.positions(arrays.has_non_ascii(texts))
+    """Normalize, strip accents and lowercase. Most texts need only their ASCII lowercased."""
+    only_cleaning = TextRules(
+        normalize=rules.normalize,
+        strip_accents=rules.strip_accents,
+        lowercase=rules.lowercase,
+        split=rules.split if rules.split in SUBWORD_SPLITS else "words",
+    )
+    untouched = patterns.any_in(normalize.untouched_characters(only_cleaning))
+    at = arrays.positions(~tf.strings.regex_full_match(texts, untouched + "*"))
 
     def clean(others: tf.Tensor) -> tf.Tensor:
         points = normalize.clean(utf8.decode(arrays.take(texts, at)), rules)

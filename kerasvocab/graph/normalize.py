@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from kerasvocab.graph import arrays
 from kerasvocab.graph.point_maps import Expansion, PointMap
-from kerasvocab.graph.utf8 import POINT_COUNT
+from kerasvocab.graph.utf8 import BOUNDARY, POINT_COUNT
 from kerasvocab.rules import TextRules
-from kerasvocab.unicode import unicode_tables
+from kerasvocab.unicode import patterns, unicode_tables
 
 _CAPITAL_SIGMA, _FINAL_SIGMA = 0x3A3, 0x3C2
 _CASED, _CASE_IGNORABLE = 1, 2
@@ -61,6 +61,16 @@ def _case_classes() -> PointMap:
     return PointMap.of_classes((_CASED, table["cased"]), (_CASE_IGNORABLE, table["case_ignorable"]))
 
 
+def is_cased(points: tf.Tensor) -> tf.Tensor:
+    """Whether a capital sigma before each of these is sure not to be final."""
+    return _case_classes()(points) == _CASED
+
+
+def leans_back(points: tf.Tensor, rules: TextRules) -> tf.Tensor:
+    """Whether normalizing can join each code point to the one before it, or move it past that."""
+    return _normal_form(rules.tables, rules.normalize).leaning(points) > 0
+
+
 def _final_sigmas(points: tf.Tensor) -> tf.Tensor:
     classes = _case_classes()(points)
     at = arrays.positions(classes != _CASE_IGNORABLE)
@@ -69,7 +79,7 @@ def _final_sigmas(points: tf.Tensor) -> tf.Tensor:
     return arrays.put(points, at, tf.where(is_final, _FINAL_SIGMA, visible))
 
 
-def _hangul_compositions() -> list[list[int]]:
+def hangul_compositions() -> list[list[int]]:
     rows = []
     for index in range(19 * 21):
         syllable = _SYLLABLE + index * 28
@@ -83,7 +93,7 @@ class _NormalForm:
 
     def __init__(self, tables: str, form: str) -> None:
         table = unicode_tables.load(tables)
-        hangul = _hangul_compositions()
+        hangul = hangul_compositions()
         decompositions = table["compatible" if form == "NFKC" else "canonical"]
         self._composes = form != "NFD"
         if not self._composes:  # where they are composed again, syllables can stay whole
@@ -101,6 +111,10 @@ class _NormalForm:
         traits[marks] = classes * 2
         traits[np.unique(pairs[:, 1])] += 1
         self._traits = PointMap(traits)
+
+        leaning = traits > 0
+        leaning[[row[0] for row in decompositions]] = traits[[row[1] for row in decompositions]] > 0
+        self.leaning = PointMap(leaning)
 
         unstable = traits > 0
         unstable[[row[0] for row in decompositions]] = True
@@ -154,3 +168,17 @@ def _sort_marks(points: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
 
 
 _normal_form = functools.cache(_NormalForm)
+
+
+@functools.lru_cache(maxsize=32)
+def untouched_characters(rules: TextRules) -> list[tuple[int, int]]:
+    """Ranges of common characters that these rules leave as they are, wherever they stand."""
+    points = np.r_[0x80:0x3400, 0x4E00:0xA000, 0xAC00:0xD7A4, 0x1F000:0x1FB00].astype(np.int32)
+    with tf.init_scope():
+        alone = np.insert(points, np.arange(len(points) + 1), BOUNDARY)
+        cleaned = clean(tf.constant(alone), rules).numpy()
+        ends = np.flatnonzero(cleaned == BOUNDARY)
+        is_same = (np.diff(ends) == 2) & (cleaned[ends[:-1] + 1] == points)
+        if rules.normalize or rules.strip_accents:
+            is_same &= _normal_form(rules.tables, "NFC").leaning(tf.constant(points)).numpy() == 0
+    return patterns.union([(0, 0x7F), *((point, point) for point in points[is_same].tolist())])

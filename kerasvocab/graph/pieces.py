@@ -1,4 +1,4 @@
-"""The short cut: cut a batch into pieces by looking at its bytes alone.
+"""The short cut for large batches: cut a batch into pieces by looking at its bytes alone.
 
 A cut is made only where the full rules could never look across it, so each piece can be handled by
 itself. Most pieces are one known word, and a table answers for them.
@@ -23,24 +23,16 @@ def key_of(piece: bytes) -> int:
     return int.from_bytes(piece.rjust(8, b"\0"), "little", signed=True) + len(piece)
 
 
-def spell_keys(keys: tf.Tensor) -> tf.Tensor:
-    """The reverse of `key_of`."""
-    lengths = tf.cast(bitwise.bitwise_and(keys, 0xFF), tf.int32)
-    ends = (tf.range(tf.size(keys)) + 1) * 8
-    return tf.strings.substr(arrays.as_string(keys), ends - lengths, lengths)
-
-
 class Pieces(NamedTuple):
     """The pieces of a batch of prepared texts. Under word rules, an ASCII piece is one word."""
 
-    text: tf.Tensor  # the batch as one string
-    lowered: tf.Tensor  # the same, with ASCII lowercased if the rules say so
+    lowered: tf.Tensor  # the batch as one string, with ASCII lowercased if the rules say so
     starts: tf.Tensor
     lengths: tf.Tensor
     splits: tf.Tensor  # which pieces belong to which text
     keys: tf.Tensor  # each piece as `key_of` has it
     too_long: tf.Tensor  # the positions of the pieces that fit no key
-    near_non_ascii: tf.Tensor  # and of those that share a lane with a byte beyond ASCII
+    high_lanes: tf.Tensor  # how many lanes before each hold a byte beyond ASCII
 
     def spell(self, at: tf.Tensor | None = None) -> tf.Tensor:
         """All pieces or some, from the lowercased text."""
@@ -48,25 +40,13 @@ class Pieces(NamedTuple):
             return tf.strings.substr(self.lowered, self.starts, self.lengths)
         return tf.strings.substr(self.lowered, take(self.starts, at), take(self.lengths, at))
 
-    def in_context(self, at: tf.Tensor) -> tf.Tensor:
-        """These pieces of words as they were typed, each with the separators on both sides."""
-        return tf.strings.substr(self.text, take(self.starts, at) - 1, take(self.lengths, at) + 2)
-
-    def without_short_ascii(self) -> tuple["Pieces", tf.Tensor]:
-        """The pieces that must be spelled out, and the keys with 0 in the place of each of them."""
-        near = self.near_non_ascii
-        at = arrays.positions(
-            arrays.put(self.lengths > KEY_BYTES, near, tf.ones_like(near, tf.bool))
+    def may_be_beyond_ascii(self, at: tf.Tensor) -> tf.Tensor:
+        """Whether each of these pieces shares a lane with such a byte."""
+        starts = take(self.starts, at)
+        firsts, lasts = (
+            bitwise.right_shift(n, 3) for n in (starts, starts + take(self.lengths, at) + 7)
         )
-        rest = self._replace(
-            starts=take(self.starts, at),
-            lengths=take(self.lengths, at),
-            splits=arrays.search(at, self.splits),
-            keys=take(self.keys, at),
-            too_long=arrays.search(at, self.too_long),
-            near_non_ascii=arrays.search(at, near),
-        )
-        return rest, arrays.put(self.keys, at, tf.zeros_like(at, tf.int64))
+        return take(self.high_lanes, lasts) > take(self.high_lanes, firsts)
 
 
 def cut(
@@ -84,17 +64,16 @@ def cut(
     data = Lanes(lowered)
     starts, ends = edges(data)
     lengths = ends - starts
-    high_lanes = arrays.positions(tf.bitcast(data.high, tf.int64)) * 8
-    near = arrays.spans(arrays.search(ends, high_lanes + 1), arrays.search(starts, high_lanes + 8))
     return Pieces(
-        text,
         lowered,
         starts,
         lengths,
         splits=arrays.search(starts, text_starts),
         keys=_keys(data.values, starts, lengths),
         too_long=arrays.positions(lengths > KEY_BYTES),
-        near_non_ascii=tf.unique(near.values).y,
+        high_lanes=arrays.splits_of(
+            tf.cast(tf.not_equal(tf.bitcast(data.high, tf.int64), 0), tf.int32)
+        ),
     )
 
 

@@ -14,7 +14,7 @@ from kerasvocab.unicode import token_bytes
 
 def cleaned(rules: TextRules) -> list[bytes]:
     """The stop words as they would stand in a cleaned text."""
-    if not rules.stop_words:
+    if not rules.stop_words or rules.stop_words_first:
         return []
     words = [token_bytes.to_bytes(word) for word in rules.stop_words]
     spelled = cleaning.clean_texts(arrays.string_tensor(words), rules)
@@ -24,10 +24,7 @@ def cleaned(rules: TextRules) -> list[bytes]:
 
 
 def is_kept(words: tf.Tensor, rules: TextRules) -> tf.Tensor:
-    if not rules.stop_words:
-        return tf.ones_like(words, tf.bool)
-    stop_words = _stop_words(rules)
-    return tf.unique(tf.concat([stop_words, words], 0)).idx[len(stop_words) :] >= len(stop_words)
+    return ~arrays.is_among(words, _stop_words(rules))
 
 
 @functools.lru_cache(maxsize=32)
@@ -37,7 +34,7 @@ def _stop_words(rules: TextRules) -> tf.Tensor:
 
 def require_matchable(rules: TextRules) -> None:
     """Refuse an entry that the rules turn into other tokens, which would then stay in the text."""
-    if not rules.stop_words:
+    if not rules.stop_words or rules.stop_words_first:
         return
     entries = cleaned(rules)
     words, splits = map(np.asarray, splitter_for(rules).words(arrays.string_tensor(entries)))
@@ -51,5 +48,6 @@ def require_matchable(rules: TextRules) -> None:
         more = f" Nor can {len(others):,} more: {others!r:.400}." if others else ""
         raise VocabError(
             f"The stop word {first!r:.60} can never match: the rules turn it into {shown}. List "
-            f"those instead, or remove it with a substitution.{more}"
+            "those instead, or drop it before the text is split, with "
+            f"`stop_words_first=True`.{more}"
         )

@@ -1,84 +1,104 @@
-"""Running totals of a corpus's words, kept in tensors so that Python touches each word once."""
+"""Running totals of a corpus's tokens, kept in tensors so that Python touches each one once."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, distinct, pieces, stop_words
+from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import take
-from kerasvocab.graph.splitting import splitter_for
+from kerasvocab.graph.word_stream import Indexed, indexed_words
 from kerasvocab.rules import TextRules
+from kerasvocab.util import forks
+
+Rename = Callable[[list[bytes]], list[bytes]]
 
 
 class Totals(NamedTuple):
     items: tf.Tensor
-    counts: tf.Tensor
+    counts: np.ndarray  # two rows: how often each occurs, and in how many texts
+    texts: int
 
-    def where(self, flags: tf.Tensor) -> "Totals":
-        at = arrays.positions(flags)
-        return Totals(take(self.items, at), take(self.counts, at))
-
-
-class Counted(NamedTuple):
-    keys: Totals  # short ASCII pieces, as `pieces.key_of` has them
-    words: Totals
-    unsplit: Totals  # pieces that need the full rules
+    def at(self, places: np.ndarray) -> "Totals":
+        return Totals(take(self.items, places), self.counts[:, places], self.texts)
 
 
-def _summed(*parts: Totals) -> Totals:
-    items, counts = (tf.concat(column, 0) for column in zip(*parts, strict=True))
-    items, indexes = tf.unique(items)
-    return Totals(items, tf.math.unsorted_segment_sum(counts, indexes, tf.size(items)))
+def _count(found: Indexed, rules: TextRules) -> Totals:
+    """A batch's words, or its n-grams."""
+    numbers, splits = found.texts.values.numpy(), found.texts.splits.numpy()
+    rows = np.repeat(np.arange(len(splits) - 1, dtype=np.int32), np.diff(splits))
+    items = found.words
+    if rules.ngrams:
+        items, numbers, rows = _ngrams(items, numbers, rows, rules.lengths)
+    fits = (len(splits) * len(items)) < 1 << 31  # half the bytes sort twice as fast
+    pairs = np.sort(rows.astype(np.int32 if fits else np.int64) * len(items) + numbers)
+    once_a_text = pairs[np.diff(pairs, prepend=-1) > 0] % max(len(items), 1)
+    counts = np.stack([np.bincount(part, minlength=len(items)) for part in (numbers, once_a_text)])
+    return Totals(items, counts, len(splits) - 1).at(np.flatnonzero(counts[0]))
+
+
+def _ngrams(
+    words: tf.Tensor, numbers: np.ndarray, rows: np.ndarray, lengths: tuple[int, ...]
+) -> tuple[tf.Tensor, np.ndarray, np.ndarray]:
+    """The distinct n-grams, and each occurrence's number and row."""
+    runs = {1: (words, numbers, np.arange(len(numbers)))}
+    for length in range(2, max(lengths) + 1):
+        shorter, run_numbers, starts = runs[length - 1]
+        ends = np.minimum(starts + length - 1, len(rows) - 1)
+        goes_on = (starts + length - 1 == ends) & (rows[starts] == rows[ends])
+        keys, indexes = tf.unique(
+            run_numbers[goes_on].astype(np.int64) << 32 | numbers[ends[goes_on]]
+        )
+        firsts, lasts = np.divmod(keys.numpy(), 1 << 32)
+        spelled = tf.strings.join([take(shorter, firsts), take(words, lasts)], " ")
+        runs[length] = (spelled, indexes.numpy(), starts[goes_on])
+    parts = [runs[length] for length in lengths]
+    offsets = np.cumsum([0, *(len(spelled) for spelled, _, _ in parts)])
+    # Where words hold spaces, two runs can spell the same token.
+    items, merged = tf.unique(tf.concat([spelled for spelled, _, _ in parts], 0))
+    every = np.concatenate([part[1] + offset for part, offset in zip(parts, offsets, strict=False)])
+    return items, merged.numpy()[every], np.concatenate([rows[starts] for _, _, starts in parts])
 
 
 class Tally:
-    def __init__(self, rules: TextRules) -> None:
-        self._rules = rules
-        self._find = distinct.distinct_pieces(rules, use_keys=True)
-        nothing = tf.zeros([0], tf.int64)
-        self._keys = Totals(nothing, nothing)
-        self._words = Totals(arrays.string_tensor([]), nothing)
-        self._pending: list[Counted] = []
-        self._pending_bytes = 0
+    """`rename` changes a batch's distinct words before they are counted. It drops by giving b""."""
 
-    def count(self, texts: tf.Tensor) -> Counted:
+    def __init__(self, rules: TextRules, rename: Rename | None = None) -> None:
+        forks.require_tensorflow()
+        self._rules, self._rename = rules, rename
+        self._parts = [Totals(arrays.string_tensor([]), np.zeros((2, 0), np.int64), 0)]
+
+    def words(self, texts: tf.Tensor) -> Indexed:
+        found = indexed_words(texts, self._rules)
+        if self._rename is None:
+            return found
+        with tf.device(arrays.HOST):
+            used = np.bincount(found.texts.values, minlength=len(found.words)) > 0
+            words = found.words.numpy()
+            words[used] = np.array(self._rename(words[used].tolist()), object)
+            return found.renamed(tf.constant(words, tf.string), words != b"")
+
+    def count_words(self, found: Indexed) -> Totals:
+        with tf.device(arrays.HOST):
+            return _count(found, self._rules)
+
+    def count(self, texts: tf.Tensor) -> Totals:
         """A batch's counts, for `add`. Threads may call this at the same time."""
+        return self.count_words(self.words(texts))
+
+    def add(self, counted: Totals) -> None:
+        self._parts.append(counted)
+        settled, *pending = (len(part.items) for part in self._parts)
+        if sum(pending) > max(4 * settled, 500_000):
+            self.totals()
+
+    def totals(self) -> Totals:
         with tf.device(arrays.HOST):
-            found = self._find(texts)
-            counts = np.bincount(found.texts.values, minlength=len(found.pieces))
-            spelled = Totals(found.pieces, tf.constant(counts, tf.int64))
-            # NumPy's sort is several times as fast as a hash table here.
-            keys, counts = np.unique(found.keys.numpy(), return_counts=True)
-            keyed = Totals(*(tf.constant(part[keys != 0], tf.int64) for part in (keys, counts)))
-            return Counted(keyed, spelled.where(found.is_word), spelled.where(~found.is_word))
-
-    def add(self, counted: Counted) -> None:
-        self._pending.append(counted)
-        self._pending_bytes += 4 * len(counted.keys.items) + sum(
-            int(np.sum(tf.strings.length(part.items))) for part in counted[1:]
-        )
-        held = len(self._keys.items) + len(self._words.items)
-        if self._pending_bytes > max(4 * distinct.SPLIT_AT_ONCE_BYTES, 16 * held):
-            self._settle()
-
-    def _settle(self) -> None:
-        keys, words, unsplit = zip(*self._pending, strict=True)
-        with tf.device(arrays.HOST):
-            self._keys = _summed(self._keys, *keys)
-            self._words = _summed(self._words, *words, self._split(_summed(*unsplit)))
-        self._pending, self._pending_bytes = [], 0
-
-    def _split(self, unsplit: Totals) -> Totals:
-        rows = distinct.words_of(unsplit.items, tf.zeros_like(unsplit.items, tf.bool), self._rules)
-        return Totals(rows.values, take(unsplit.counts, arrays.row_numbers(rows.splits)))
-
-    def totals(self) -> tuple[list[bytes], list[int]]:
-        if self._pending:
-            self._settle()
-        with tf.device(arrays.HOST):
-            short = Totals(pieces.spell_keys(self._keys.items), self._keys.counts)
-            are_words = splitter_for(self._rules).ascii_pieces_are_words
-            words = _summed(self._words, short if are_words else self._split(short))
-            words = words.where(stop_words.is_kept(words.items, self._rules))
-            return words.items.numpy().tolist(), words.counts.numpy().tolist()
+            items, indexes = tf.unique(tf.concat([part.items for part in self._parts], 0))
+            counts = np.concatenate([part.counts for part in self._parts], axis=1)
+            summed = np.stack(
+                [tf.math.unsorted_segment_sum(row, indexes, len(items)) for row in counts]
+            )
+        self._parts = [Totals(items, summed, sum(part.texts for part in self._parts))]
+        return self._parts[0]

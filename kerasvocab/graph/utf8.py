@@ -42,12 +42,16 @@ def decode(texts: tf.Tensor, *, keep_raw_bytes: bool = False) -> tf.Tensor:
     return arrays.take(points, arrays.positions(is_first_byte))
 
 
+def widths(points: tf.Tensor) -> tf.Tensor:
+    """Each code point's bytes in UTF-8."""
+    limits = np.array([-1, 0x7F, 0x7FF, 0xFFFF], np.int32)
+    return tf.where(points >= RAW_BYTE, 1, arrays.search(limits, points))
+
+
 def _encode(points: tf.Tensor, kept: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The kept characters as one string, and each character's offset in it."""
     is_raw = points >= RAW_BYTE
-    width = tf.where(
-        is_raw, 1, arrays.search(np.array([-1, 0x7F, 0x7FF, 0xFFFF], np.int32), points)
-    )
+    width = widths(points)
     packed = tf.where(is_raw, points - RAW_BYTE, points)
     tail = tf.zeros_like(points)
     for extra in (1, 2, 3):  # move six bits at a time into continuation bytes

@@ -1,5 +1,6 @@
 """Texts as users hold them, turned into string tensors."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, TypeAlias, TypeVar
 
@@ -9,14 +10,15 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
 from kerasvocab.graph.encoder import MAX_BATCH_BYTES
-from kerasvocab.util import threads
+from kerasvocab.inputs import word_lists
+from kerasvocab.util import forks, threads
 from kerasvocab.util.progress import Progress
 
 BATCH_BYTES = 1 << 21
 Result = TypeVar("Result")
 Text: TypeAlias = str | bytes | None  # None, NaN and pandas's NA are empty texts
 # A list, a generator, an array or column of any library, a tensor or a dataset: of texts, or of
-# batches of texts.
+# batches of texts, or of each text's words.
 Texts: TypeAlias = Iterable[Text] | Iterable[Sequence[Text]]
 
 
@@ -40,21 +42,27 @@ def text_bytes(text: Any) -> bytes:
     )
 
 
-def as_tensor(texts: Text | Iterable[object]) -> tf.Tensor:
-    """A string tensor: a scalar for one text, a column for many, or an array's own shape."""
+def as_tensor(
+    texts: Text | Iterable[object], *, for_tagger: bool = False
+) -> tf.Tensor | tf.RaggedTensor:
+    """A scalar for one text, a column for many, ragged rows for words, or an array's own shape."""
     if tf.is_tensor(texts):
         return texts
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         return tf.constant(text_bytes(texts))
-    if isinstance(texts, np.ndarray):
-        held = texts.astype(object)
-    else:
-        listed = list(_each_text(texts) if _is_lazy_column(texts) else _checked(texts))
-        is_column = all(isinstance(item, list | tuple) and len(item) == 1 for item in listed)
-        held = np.array(listed, object) if is_column else np.fromiter(listed, object)
-    if held.ndim == 1 and any(map(_is_batch, held[:1])):
-        held = np.fromiter(_each_text(held.tolist()), object)
-    return tf.reshape(arrays.string_tensor([text_bytes(text) for text in held.flat]), held.shape)
+    if isinstance(texts, np.ndarray) and texts.ndim != 1:
+        return tf.reshape(_column(texts.flat), texts.shape)
+    listed = list(each_item(texts))
+    if word_lists.are_word_lists(listed, for_tagger=for_tagger):
+        words = _column(word for row in listed for word in row)
+        return tf.RaggedTensor.from_row_lengths(words, list(map(len, listed)), validate=False)
+    if listed and all(isinstance(item, list | tuple) and len(item) == 1 for item in listed):
+        return _column(item[0] for item in listed)[:, None]
+    return _column(_flattened(listed))
+
+
+def _column(texts: Iterable[object]) -> tf.Tensor:
+    return arrays.string_tensor(list(map(text_bytes, texts)))
 
 
 def _is_lazy_column(texts: object) -> bool:
@@ -78,11 +86,11 @@ def as_column(texts: tf.Tensor) -> tf.Tensor:
     return texts if texts.shape.rank == 1 else tf.reshape(texts, [-1])
 
 
-def batches(texts: Texts) -> Iterator[tf.Tensor]:
+def batches(texts: Texts, separator: str = " ") -> Iterator[tf.Tensor]:
     """Stream any iterable of texts in batches of about BATCH_BYTES."""
     batch: list[bytes] = []
     size = 0
-    for text in _each_text(texts):
+    for text in _each_text(texts, text_bytes(separator)):
         data = text.encode("utf-8", "surrogatepass") if type(text) is str else text_bytes(text)
         batch.append(data)
         size += len(data) + 1
@@ -95,7 +103,8 @@ def batches(texts: Texts) -> Iterator[tf.Tensor]:
         yield arrays.string_tensor(batch)
 
 
-def _checked(texts: object) -> Iterable[object]:
+def many(texts: object) -> Iterable[object]:
+    """`texts`, unless it is one text or no iterable of them."""
     if isinstance(texts, str | bytes):
         raise VocabError("Expected many texts, but got one string. Pass a list: [text].")
     if names := column_names(texts):
@@ -122,30 +131,53 @@ def _is_batch(item: object) -> bool:
     return isinstance(item, list) or len(getattr(item, "shape", ())) > 0 or _is_lazy_column(item)
 
 
-def _each_text(texts: Any) -> Iterator[object]:
-    _checked(texts)
+def each_item(texts: Any) -> Iterable[Any]:
+    """Each text, batch or list of words."""
+    many(texts)
     if isinstance(texts, tf.data.Dataset):
-        yield from _dataset_texts(texts)
-    elif hasattr(texts, "to_pylist"):  # a pyarrow array
-        for start in range(0, len(texts), 8192):
-            yield from _each_text(texts[start : start + 8192].to_pylist())
-    elif isinstance(texts, tf.RaggedTensor):
-        yield from texts.flat_values.numpy()
-    elif tf.is_tensor(texts) or isinstance(texts, np.ndarray):
+        return _dataset_texts(texts)
+    if hasattr(texts, "to_pylist"):  # a pyarrow array
+        parts = (texts[start : start + 8192].to_pylist() for start in range(0, len(texts), 8192))
+        return itertools.chain.from_iterable(parts)
+    if tf.is_tensor(texts) or isinstance(texts, np.ndarray):
         texts = np.asarray(texts)
         if texts.ndim == 0 or texts.shape[1:] not in ((), (1,)):
             raise VocabError(f"Expected texts with shape (N,) or (N, 1), not {texts.shape}.")
-        yield from _each_text(iter(texts.flat))
-    else:
-        for item in texts:
-            if type(item) is str or not _is_batch(item):
-                yield item
-            else:
-                yield from item if isinstance(item, list) else _each_text(item)
+        return texts.flat
+    return texts
+
+
+def _flattened(items: Iterable[object]) -> Iterator[object]:
+    for item in items:
+        if type(item) is str or not _is_batch(item):
+            yield item
+        else:
+            yield from each_item(item)
+
+
+def _each_text(texts: object, separator: bytes) -> Iterable[object]:
+    """A list of words becomes one text, with `separator` between them."""
+    if isinstance(texts, tf.RaggedTensor):
+        return tf.strings.reduce_join(texts, axis=-1, separator=separator).numpy()
+    items = iter(each_item(texts))
+    head = list(itertools.islice(items, 1))
+    if head and isinstance(head[0], list):
+        head += itertools.islice(items, 999)
+    if not word_lists.are_word_lists(head):
+        return _flattened(itertools.chain(head, items))
+
+    def joined(words: list[object]) -> bytes:
+        word_lists.require_words([words])
+        return separator.join(map(text_bytes, words))
+
+    return map(joined, itertools.chain(head, items))
 
 
 def _dataset_texts(dataset: tf.data.Dataset) -> Iterator[bytes]:
     spec = dataset.element_spec
+    if isinstance(spec, tf.RaggedTensorSpec) and spec.dtype == tf.string:  # batches of words
+        dataset = dataset.map(lambda rows: tf.strings.reduce_join(rows, axis=-1, separator=" "))
+        spec = dataset.element_spec
     if not isinstance(spec, tf.TensorSpec) or spec.dtype != tf.string:
         raise VocabError(
             "The dataset must yield strings alone. Try .map(lambda text, label: text)."
@@ -156,14 +188,17 @@ def _dataset_texts(dataset: tf.data.Dataset) -> Iterator[bytes]:
         yield from np.asarray(batch.numpy(), object).flat
 
 
-def map_batches(work: Callable[[tf.Tensor], Result], texts: Texts, action: str) -> Iterator[Result]:
+def map_batches(
+    work: Callable[[tf.Tensor], Result], texts: Texts, action: str, separator: str = " "
+) -> Iterator[Result]:
     """Apply `work` to the texts batch by batch, on a few threads, in order and with progress."""
+    forks.require_tensorflow()
     has_length = not isinstance(texts, tf.data.Dataset) and getattr(texts, "ndim", None) != 0
     total = len(texts) if has_length and isinstance(texts, Sized) else None
     with Progress(action, "texts", total) as progress:
 
         def counted() -> Iterator[tf.Tensor]:
-            for batch in batches(texts):
+            for batch in batches(texts, separator):
                 yield batch
                 progress.advance(len(batch))
 

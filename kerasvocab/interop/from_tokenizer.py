@@ -9,6 +9,7 @@ from kerasvocab.errors import VocabError
 from kerasvocab.interop import containers, from_word_index, matching
 from kerasvocab.interop.containers import Fields
 from kerasvocab.rules import KERAS_FILTERS, TextRules
+from kerasvocab.spec.lexicon import MAX_TOKENS
 from kerasvocab.vocab import Vocab
 
 CLASS_PATH = re.compile(
@@ -104,7 +105,7 @@ def rules_of(filters: object, lower: object, split: object, char_level: object) 
     return TextRules.keras(filters=filters, lowercase=bool(lower), separator=split)
 
 
-def to_vocab(attributes: Fields) -> Vocab:
+def to_vocab(attributes: Fields, matrix: str | None = None) -> Vocab:
     fields = completed(attributes)
     index, limit, oov = fields["word_index"], fields["num_words"], fields["oov_token"]
     if not index:
@@ -119,6 +120,17 @@ def to_vocab(attributes: Fields) -> Vocab:
         index = {word: id for word, id in index.items() if id < limit or word == oov}
     rules = rules_of(fields["filters"], fields["lower"], fields["split"], fields["char_level"])
     unk_id = None if oov is None else index[oov]
-    return from_word_index.vocab_from(
-        index, rules, unk_id=unk_id, unk_name=str(oov), counts=fields["word_counts"]
+    # `texts_to_matrix` has this many columns, whichever ids are in use.
+    size = int(limit or len(fields["word_index"]) + 1) if matrix else 0
+    if size > MAX_TOKENS:
+        raise VocabError(f"num_words is above the limit of {MAX_TOKENS:,} columns.")
+    vocab = from_word_index.vocab_from(
+        index, rules, unk_id=unk_id, size=size, unk_name=str(oov), counts=fields["word_counts"]
     )
+    texts, documents = fields["document_count"], fields["index_docs"]
+    if type(texts) is int and texts > 0 and set(map(type, documents.values())) == {int}:
+        by_id = tuple(documents.get(id, 0) for id in range(len(vocab)))
+        return Vocab(vocab.lexicon, vocab.frequencies._replace(texts=texts, documents=by_id))
+    if matrix == "tfidf":
+        raise VocabError("This Tokenizer was saved without its index_docs, which TF-IDF needs.")
+    return vocab

@@ -7,9 +7,14 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import h5py
+import numpy as np
+
 from kerasvocab.errors import VocabError
 from kerasvocab.interop import containers
 from kerasvocab.interop.from_lookup_layer import CLASS_NAMES
+from kerasvocab.spec.lexicon import MAX_TOKENS
+from kerasvocab.util import files
 
 
 def lookup_layers(data: bytes, source: object) -> dict[str, object]:
@@ -31,7 +36,10 @@ def lookup_layers(data: bytes, source: object) -> dict[str, object]:
                 f"{path}/_lookup_layer/vocabulary.txt"
             )
             lines = listed.decode().replace("\r\n", "\n").split("\n") if listed else None
-            found[str(config.get("name"))] = {"config": config, "vocabulary": lines}
+            saved = {"config": config, "vocabulary": lines}
+            if config.get("output_mode") == "tf_idf":
+                saved["idf"] = _idf_weights(data, path.removeprefix("assets").lstrip("/"))
+            found[str(config.get("name"))] = saved
         return found
     except VocabError:
         raise
@@ -49,6 +57,21 @@ def lookup_layers(data: bytes, source: object) -> dict[str, object]:
         raise VocabError(
             f"{source} is incomplete, damaged or no .keras file: {error!r:.200}"
         ) from None
+
+
+def _idf_weights(data: bytes, path: str) -> np.ndarray | None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive, archive.open("model.weights.h5") as member:
+        if archive.getinfo(member.name).file_size > files.MAX_FILE_BYTES:
+            raise VocabError("The model's weights are larger than the limit of 1 GiB.")
+        with h5py.File(io.BytesIO(member.read()), "r") as weights:
+            for inner in ("", "/_lookup_layer"):
+                stored = weights.get(f"{path}{inner}/vars/idf_weights")
+                is_plain = isinstance(stored, h5py.Dataset) and not (
+                    stored.external or stored.is_virtual
+                )
+                if is_plain and stored.file == weights and stored.size <= MAX_TOKENS:
+                    return stored[()]
+    return None
 
 
 def _lookup_configs(layer: Mapping[str, Any], path: str) -> Iterator[tuple[str, Any]]:

@@ -1,20 +1,19 @@
-"""The interface of Keras's legacy Tokenizer, over our own counting and splitting."""
+"""The interface of Keras's legacy Tokenizer, in plain Python."""
 
 import collections
+import functools
 import itertools
 import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
-import tensorflow as tf
 
 from kerasvocab.errors import VocabError, require_choice
-from kerasvocab.graph.distinct import indexed_words
 from kerasvocab.inputs import texts as text_inputs
-from kerasvocab.inputs.texts import Texts, map_batches
-from kerasvocab.interop import finding, from_tokenizer
+from kerasvocab.inputs.texts import Texts
+from kerasvocab.interop import containers, finding, from_tokenizer
 from kerasvocab.interop.from_word_index import special_ids
 from kerasvocab.interop.matching import assumed_rules
 from kerasvocab.rules import KERAS_FILTERS
@@ -23,26 +22,27 @@ from kerasvocab.vocab import Vocab
 
 Word = str | int | None  # oov_token may be a number, or not set
 Mode = Literal["binary", "count", "freq", "tfidf"]
-# The distinct words, every word as an index into them, and row splits.
-Batch = tuple[Sequence[Word], np.ndarray, np.ndarray]
-Result = TypeVar("Result")
 
 
-def _numbering() -> dict[Word, int]:
-    """Gives each new key the next number."""
-    return collections.defaultdict(itertools.count().__next__)
+@functools.lru_cache(maxsize=64)
+def _splitting(filters: str, lower: bool, split: str) -> Callable[[str], list[str]]:
+    """The legacy class's rule, in Python, because TensorFlow hangs in a forked process."""
+    from_tokenizer.rules_of(filters, lower, split, False)  # refuses what makes no sense
+    table = str.maketrans(dict.fromkeys(filters, split))
+    if not (filters + split).isascii() or len(split) > 1:
+        return lambda text: list(
+            filter(None, (text.lower() if lower else text).translate(table).split(split))
+        )
+    # Bytes translate many times as fast as text that is not ASCII.
+    ascii_table = bytes.maketrans(filters.encode(), split.encode() * len(filters))
 
+    def words(text: str) -> list[str]:
+        data = (text.lower() if lower else text).encode("utf-8", "surrogatepass")
+        return list(
+            filter(None, data.translate(ascii_table).decode("utf-8", "surrogatepass").split(split))
+        )
 
-def _count(batch: Batch) -> tuple[Sequence[Word], np.ndarray, int]:
-    """The words, how often and in how many texts each occurs, and the number of texts."""
-    words, indexes, splits = batch
-    pairs = np.sort(np.repeat(np.arange(len(splits) - 1) << 32, np.diff(splits)) | indexes)
-    once_a_text = pairs[np.diff(pairs, prepend=-1) > 0] & 0xFFFFFFFF
-    return (
-        words,
-        np.stack([np.bincount(n, minlength=len(words)) for n in (indexes, once_a_text)]),
-        len(splits) - 1,
-    )
+    return words
 
 
 class Tokenizer:
@@ -116,32 +116,19 @@ class Tokenizer:
         """The vocabulary as it stands, for the layers."""
         return from_tokenizer.to_vocab(vars(self))
 
-    def _map(self, work: Callable[[Batch], Result], texts: Any, action: str) -> Iterator[Result]:
+    def _word_lists(self, texts: Any) -> Iterator[Sequence[Word]]:
         if isinstance(texts, str) and self.char_level:
             texts = list(texts)
-        if isinstance(texts, str | bytes) or hasattr(texts, "columns"):
-            raise VocabError("Pass a list or a column of texts, not one string or a whole table.")
-        if isinstance(texts, tf.data.Dataset):
-            texts = itertools.chain.from_iterable(b.numpy() for b in text_inputs.batches(texts))
-        texts = texts.to_pylist() if hasattr(texts, "to_pylist") else texts
-        rules = from_tokenizer.rules_of(self.filters, self.lower, self.split, self.char_level)
-
-        def split_and_work(batch: tf.Tensor) -> Result:
-            words, indexes, splits = indexed_words(batch, rules)
-            return work((token_bytes.all_from_bytes(words), indexes, splits))
-
-        for is_split, group in itertools.groupby(texts, lambda text: isinstance(text, list)):
-            if is_split:
-                while rows := list(itertools.islice(group, 10_000)):
-                    yield work(self._index_token_lists(rows))
-            else:
-                yield from map_batches(split_and_work, group, action)
-
-    def _index_token_lists(self, rows: list[list[str]]) -> Batch:
-        numbers = _numbering()
-        words = (word.lower() if self.lower else word for row in rows for word in row)
-        indexes = np.fromiter(map(numbers.__getitem__, words), np.int64)
-        return list(numbers), indexes, np.cumsum([0, *map(len, rows)])
+        lower, is_by_character = self.lower, self.char_level
+        filters = self.filters if isinstance(self.filters, str) else "".join(self.filters)
+        words = None if is_by_character else _splitting(filters, bool(lower), self.split)
+        for text in texts if type(texts) is list else text_inputs.each_item(texts):
+            if isinstance(text, list):
+                yield [word.lower() for word in text] if lower else text
+                continue
+            if type(text) is not str:
+                text = token_bytes.from_bytes(text_inputs.text_bytes(text))
+            yield words(text) if words else text.lower() if lower else text
 
     def fit_on_texts(self, texts: Texts) -> None:
         """Add these texts to the counts, and rank all words anew. A list is one text's tokens."""
@@ -150,17 +137,17 @@ class Tokenizer:
                 "This word index came without counts, so fitting would replace it. "
                 "Use to_vocab().extend(texts), or a new Tokenizer."
             )
-        numbers, totals, text_count = _numbering(), np.zeros((2, 0), np.int64), 0
-        for words, batch_totals, batch_size in self._map(_count, texts, "Counting"):
-            at = np.fromiter(map(numbers.__getitem__, words), np.int64)
-            if len(numbers) > totals.shape[1]:
-                totals = np.pad(totals, [(0, 0), (0, len(numbers))])
-            totals[:, at] += batch_totals
-            text_count += batch_size
+        counts: collections.Counter[Word] = collections.Counter()
+        documents: collections.Counter[Word] = collections.Counter()
+        text_count = 0
+        for words in self._word_lists(texts):
+            counts.update(words)
+            documents.update(set(words))
+            text_count += 1
         self.document_count += text_count
-        for counts, added in zip((self.word_counts, self.word_docs), totals.tolist(), strict=True):
-            earlier = map(counts.get, numbers, itertools.repeat(0))
-            counts.update(zip(numbers, list(map(operator.add, earlier, added)), strict=True))
+        for totals, added in [(self.word_counts, counts), (self.word_docs, documents)]:
+            earlier = map(totals.get, added, itertools.repeat(0))
+            totals.update(zip(added, list(map(operator.add, earlier, added.values())), strict=True))
         ranked = sorted(self.word_counts, key=self.word_counts.__getitem__, reverse=True)
         listed = ranked if self.oov_token is None else [self.oov_token, *ranked]
         self.word_index = dict(zip(listed, itertools.count(1)))
@@ -177,19 +164,17 @@ class Tokenizer:
     def texts_to_sequences_generator(self, texts: Texts) -> Iterator[list[int]]:
         """Yield each text's ids."""
         # Words are looked up in `word_index` itself, because scripts edit it after fitting.
-        unknown = self.word_index.get(self.oov_token, -1)
-
-        def encode(batch: Batch) -> list[list[int]]:
-            words, indexes, splits = batch
-            ids = np.fromiter(map(self.word_index.get, words, itertools.repeat(unknown)), np.int64)
-            ids = np.where(ids < self.num_words, ids, unknown) if self.num_words else ids
-            if unknown < 0:
-                kept = np.flatnonzero(ids[indexes] >= 0)
-                indexes, splits = indexes[kept], np.searchsorted(kept, splits)
-            flat = ids.astype(object)[indexes].tolist()  # one Python int for each distinct word
-            return [flat[start:end] for start, end in itertools.pairwise(splits.tolist())]
-
-        return itertools.chain.from_iterable(self._map(encode, texts, "Encoding"))
+        index, limit = self.word_index, self.num_words
+        unknown = None if self.oov_token is None else index.get(self.oov_token)
+        budget = len(index) * 2  # words to look up before a copy without the rarer ones pays
+        for words in self._word_lists(texts):
+            ids = map(index.get, words, itertools.repeat(unknown))
+            if limit:
+                ids = (id if id is not None and id < limit else unknown for id in ids)  # type: ignore[assignment]
+                if (budget := budget - len(words)) < 0:
+                    ids, index = list(ids), {word: id for word, id in index.items() if id < limit}  # type: ignore[assignment]
+                    limit = None
+            yield [id for id in ids if id is not None] if unknown is None else list(ids)  # type: ignore[arg-type]
 
     def texts_to_sequences(self, texts: Texts) -> list[list[int]]:
         """Each text's ids. Unknown words get the `oov_token`'s id, or are dropped without one."""
@@ -246,3 +231,20 @@ class Tokenizer:
     def to_json(self, **kwargs: Any) -> str:
         """The text that `Tokenizer.load` and Keras's `tokenizer_from_json` read."""
         return json.dumps({"class_name": "Tokenizer", "config": self.get_config()}, **kwargs)
+
+
+def tokenizer_from_json(json_string: str) -> Tokenizer:
+    """As Keras's function of that name: the reverse of `Tokenizer.to_json`."""
+    return Tokenizer.load(containers.parse_json(json_string, "The JSON text"))
+
+
+def text_to_word_sequence(
+    input_text: str, filters: str = KERAS_FILTERS, lower: bool = True, split: str = " "
+) -> list[str]:
+    """As Keras's function of that name: the words that a `Tokenizer` sees in a text.
+
+    Example:
+        >>> text_to_word_sequence("Good, good film!")
+        ['good', 'good', 'film']
+    """
+    return _splitting(filters, lower, split)(input_text)

@@ -9,17 +9,15 @@ import contextlib
 import functools
 import uuid
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import keras
 import tensorflow as tf
 from keras.src.backend.tensorflow import rnn
 
+from kerasvocab.keras_compat import quick_loops
 from kerasvocab.keras_compat.internals import layers_of, overriding
+from kerasvocab.keras_compat.quick_loops import Mask, Results, Tensors
 
-Tensors: TypeAlias = list[tf.Tensor]
-Mask: TypeAlias = tf.Tensor | None
-Results: TypeAlias = tuple[tf.Tensor, tf.Tensor, Tensors]  # the last output, all, and the states
 CUDNN_LAYERS = (keras.layers.GRU, keras.layers.LSTM)
 
 
@@ -45,8 +43,9 @@ def without_cudnn(model: keras.Layer) -> contextlib.AbstractContextManager[None]
 def portable(model: keras.Layer) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for layer in layers_of(model, CUDNN_LAYERS):
-            if layer.use_cudnn and _suits_cudnn(layer):
-                loop = functools.partial(_loop_for_any_device, layer, layer.inner_loop)
+            if quick_loops.suits(layer):
+                has_twin = bool(layer.use_cudnn) and _suits_cudnn(layer)
+                loop = functools.partial(_loop_for_any_device, layer, layer.inner_loop, has_twin)
                 stack.enter_context(overriding([layer], "inner_loop", loop))
         stack.enter_context(without_cudnn(model))
         yield
@@ -55,54 +54,52 @@ def portable(model: keras.Layer) -> Iterator[None]:
 def _suits_cudnn(layer: keras.layers.RNN) -> bool:
     cell = layer.cell
     return (
-        (cell.activation, cell.recurrent_activation)
-        == (keras.activations.tanh, keras.activations.sigmoid)
-        and cell.use_bias
+        quick_loops.has_usual_gates(cell)
         and getattr(cell, "reset_after", True)
         and not (layer.unroll or cell.recurrent_dropout)
-        and layer.compute_dtype == layer.variable_dtype == "float32"
     )
 
 
 def _loop_for_any_device(
     layer: keras.layers.RNN,
     keras_loop: Callable[..., Results],
+    has_twin: bool,
     sequences: tf.Tensor,
     initial_state: Tensors,
     mask: Mask,
     training: bool = False,
 ) -> Results:
-    variables = [layer.cell.kernel, layer.cell.recurrent_kernel, layer.cell.bias]
-    mask = keras.tree.flatten(mask)[0]
-
+    if training:  # as for dropout that stays on
+        return keras_loop(sequences, initial_state, mask, training)
+    cell, mask = layer.cell, keras.tree.flatten(mask)[0]
+    variables = [cell.kernel, cell.recurrent_kernel, *[cell.bias] * cell.use_bias]
     # The two functions must take the same arguments, so neither may capture the weights.
-    def run(
-        sequences: tf.Tensor, states: Tensors, mask: Mask, weights: Tensors, use_cudnn: bool = False
-    ) -> Results:
+    arguments = (sequences, list(initial_state), mask, list(map(tf.convert_to_tensor, variables)))
+    if not has_twin:
+        return quick_loops.run(layer, *arguments)
+
+    def with_cudnn(sequences: tf.Tensor, states: Tensors, mask: Mask, weights: Tensors) -> Results:
         with (
             keras.StatelessScope(list(zip(variables, weights, strict=True))),
-            overriding([layer], "use_cudnn", use_cudnn),
+            overriding([layer], "use_cudnn", True),
             assuming_gpu(),
         ):
             last, outputs, states = keras_loop(sequences, states, mask, training)
         if not layer.return_sequences:
             outputs = last[:, None]
-        elif (
-            use_cudnn
-            and mask is not None
-            and not (layer.zero_output_for_mask or layer.go_backwards)
-        ):
+        elif mask is not None and not (layer.zero_output_for_mask or layer.go_backwards):
             outputs = tf.where(mask[:, :, None], outputs, last[:, None])  # cuDNN leaves zeros
         return last, outputs, list(states)
 
-    def run_on_gpu(sequences: tf.Tensor, states: Tensors, mask: Mask, weights: Tensors) -> Results:
-        arguments = (sequences, states, mask, weights)
+    def on_cpu(sequences: tf.Tensor, states: Tensors, mask: Mask, weights: Tensors) -> Results:
+        return quick_loops.run(layer, sequences, states, mask, weights)
+
+    def on_gpu(sequences: tf.Tensor, states: Tensors, mask: Mask, weights: Tensors) -> Results:
+        given = (sequences, states, mask, weights)
         if mask is None:
-            return run(*arguments, use_cudnn=True)
+            return with_cudnn(*given)
         is_accepted = tf.reduce_all(mask[:, 0]) & tf.reduce_all(mask[:, :-1] | ~mask[:, 1:])
-        return tf.cond(
-            is_accepted, lambda: run(*arguments, use_cudnn=True), lambda: run(*arguments)
-        )
+        return tf.cond(is_accepted, lambda: with_cudnn(*given), lambda: on_cpu(*given))
 
     interface = f"{type(layer).__name__}_{uuid.uuid4().hex}"
 
@@ -112,7 +109,6 @@ def _loop_for_any_device(
         attributes = {"api_implements": interface, "api_preferred_device": device}
         return tf.function(function, autograph=False, experimental_attributes=attributes)
 
-    arguments = (sequences, list(initial_state), mask, list(map(tf.convert_to_tensor, variables)))
-    results = implementation(lambda *given: run(*given), "CPU")(*arguments)
-    implementation(run_on_gpu, "GPU").get_concrete_function(*arguments).add_to_graph()
+    results = implementation(on_cpu, "CPU")(*arguments)
+    implementation(on_gpu, "GPU").get_concrete_function(*arguments).add_to_graph()
     return results

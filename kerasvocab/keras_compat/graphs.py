@@ -31,6 +31,10 @@ class Step:
     def operation(self) -> keras.Operation:
         return self.node.operation
 
+    def training_option(self, training: bool) -> dict[str, bool]:
+        """For a step that runs outside its model's call, which would pass this on."""
+        return {"training": training} if internals.takes_training(self.operation) else {}
+
     def run(self, values: Values, **options: object) -> None:
         """Add this step's outputs to `values`."""
         given = zip(self.node.input_tensors, self.inputs, strict=True)

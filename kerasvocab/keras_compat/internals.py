@@ -137,7 +137,11 @@ def dropout_rows(cell: keras.Layer, count: tf.Tensor) -> Iterator[None]:
 
 
 class TwoStageModel(Functional):
-    """The two private hooks that keep a Functional model from taking a half-processed batch."""
+    """Private hooks for a Functional model with its own settings and half-processed batches."""
+
+    def _adopt(self, original: Any) -> None:
+        """Take the settings that `clone_model` does not pass on."""
+        raise NotImplementedError
 
     def _is_half_processed(self, inputs: object) -> bool:
         raise NotImplementedError

@@ -22,6 +22,7 @@ _OURS = "_kerasvocab_made"
 # None where no model decides, so that the mask itself has to.
 _mends: contextvars.ContextVar[bool | None] = contextvars.ContextVar("mends", default=None)
 _passes_rnn_masks = contextvars.ContextVar("passes_rnn_masks", default=False)
+_is_keras_2 = contextvars.ContextVar("is_keras_2", default=False)
 
 
 @contextlib.contextmanager
@@ -45,7 +46,11 @@ def is_in_our_model() -> bool:
 @contextlib.contextmanager
 def as_in_keras(version: str) -> Iterator[None]:
     """Run layers as that release of Keras does, for a model that must keep its old predictions."""
-    with _setting(_mends, False), _setting(_passes_rnn_masks, version != "3.16.0"):
+    with (
+        _setting(_mends, False),
+        _setting(_passes_rnn_masks, version != "3.16.0"),
+        _setting(_is_keras_2, not version.startswith("3")),
+    ):
         yield
 
 
@@ -108,7 +113,8 @@ def _where_ours(
     applies = _mends.get()
     if applies is None:
         applies = isinstance(layer, OurLayer) or is_ours((args, kwargs))
-    if applies:
+    # Keras 2 had neither fault with initial states nor that of attention.
+    if applies or (_is_keras_2.get() and mend in (_call_recurrent, _call_attention)):
         return mend(layer, functools.partial(original, layer), *args, **kwargs)
     return original(layer, *args, **kwargs)
 
@@ -125,7 +131,7 @@ def _call_recurrent(layer: keras.Layer, call: Call, /, *args: object, **kwargs: 
         kwargs["mask"] = mask
     results = _call_passing_mask(layer, call, *args, **kwargs)
     outputs = keras.tree.flatten(results)[0]
-    if reverses_steps(layer) and tf.is_tensor(mask_of(outputs)):
+    if reverses_steps(layer) and not _is_keras_2.get() and tf.is_tensor(mask_of(outputs)):
         mark_as_ours(with_mask(outputs, tf.reverse(mask_of(outputs), [1])))
     return results
 

@@ -1,4 +1,4 @@
-"""Saving and loading that lose nothing when they are refused."""
+"""Saving, loading and cloning that lose nothing, even when they are refused."""
 
 import weakref
 from collections.abc import Callable, MutableMapping
@@ -7,10 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras.src.legacy.saving import legacy_h5_format
+from keras.src.models import cloning
 from keras.src.saving import saving_api
 
 from kerasvocab.errors import VocabError
-from kerasvocab.keras_compat.internals import OurLayer, around, layers_of
+from kerasvocab.keras_compat.internals import OurLayer, TwoStageModel, around, layers_of
 
 _KEY = "vocab_sha256"
 _CHILD = "kerasvocab_fingerprint_"
@@ -63,7 +64,17 @@ class Fingerprinted(OurLayer):
 
 def install() -> None:
     around(legacy_h5_format, "save_model_to_hdf5", _save_legacy)
+    around(cloning, "_clone_functional_model", _clone)
     around(saving_api, "load_weights", _load_all_or_nothing)
+
+
+def _clone(
+    original: Callable[..., keras.Model], model: keras.Model, *args: object, **kwargs: object
+) -> keras.Model:
+    clone = original(model, *args, **kwargs)
+    if isinstance(clone, TwoStageModel):
+        clone._adopt(model)
+    return clone
 
 
 def _save_legacy(

@@ -1,18 +1,17 @@
 """The interface of a token model: train, encode words, decode."""
 
 import abc
-import itertools
 import operator
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from kerasvocab.errors import VocabError
-from kerasvocab.graph.encoder import WordEncoder
+from kerasvocab.graph.word_encoders import WordEncoder
 from kerasvocab.rules import TextRules
 from kerasvocab.spec.hugging_face_files import Parts
 from kerasvocab.spec.lexicon import PAD, UNK, Lexicon
-from kerasvocab.spec.vocab_file import Frequencies
+from kerasvocab.spec.vocab_file import Frequencies, histogram
 from kerasvocab.unicode import token_bytes
 
 
@@ -21,35 +20,61 @@ class Trained(NamedTuple):
     frequencies: Frequencies
 
 
+class Counted(NamedTuple):
+    counts: Mapping[str, int]
+    documents: Mapping[str, int] | None = None  # in how many texts each word occurs
+    texts: int = 0
+    left_out: tuple[tuple[int, int], ...] = ()  # (count, how many words) for those not listed
+
+
 class TokenModel(abc.ABC):
     """Holds no state. The lexicon has the tokens, and a splitter has made the words."""
 
     alphabet: str = ""  # the tokens that a new vocabulary starts with
+    takes_stems = False  # and oov_buckets
     keeps_whole_words = True  # so the commonest words are all that training needs
     default_size: int | None = None
 
-    def empty(self, rules: TextRules) -> Trained:
+    def empty(self, rules: TextRules, oov_buckets: int = 1) -> Trained:
         """A new vocabulary is this one, grown."""
-        tokens = (PAD, UNK, *self.alphabet)
-        lexicon = Lexicon(rules=rules, tokens=tokens, pad_id=0, unk_id=1, reserved_ids=(0, 1))
-        return Trained(lexicon, Frequencies((0,) * len(tokens)))
+        specials = (PAD, UNK, *(f"<UNK{number}>" for number in range(2, oov_buckets + 1)))
+        lexicon = Lexicon(
+            rules=rules,
+            tokens=(*specials, *self.alphabet),
+            pad_id=0,
+            unk_id=1,
+            reserved_ids=tuple(range(len(specials))),
+            oov_buckets=oov_buckets,
+        )
+        return Trained(lexicon, Frequencies((0,) * len(lexicon.tokens)))
 
-    def grow(
-        self, before: Trained, counts: Mapping[str, int], size: int | None, min_count: int
-    ) -> Trained:
-        """Fill the lexicon up to `size` tokens, and add what `counts` holds to the frequencies."""
+    def grow(self, before: Trained, counted: Counted, size: int | None, min_count: int) -> Trained:
+        """Fill the lexicon up to `size` tokens, and add what was counted to the frequencies."""
         held = len(before.lexicon.tokens)
         if size is None and self.default_size and held >= self.default_size:
             raise VocabError(f"Say how far to extend this vocabulary: pass a size above {held}.")
         require_room(size, held)
-        grown, added = self.train(before.lexicon, counts, size, min_count)
-        summed = map(
-            sum, itertools.zip_longest(before.frequencies.counts, added.counts, fillvalue=0)
+        grown, added = self.train(before.lexicon, counted.counts, size, min_count)
+        earlier = before.frequencies.resized(len(grown.tokens))
+        left_out = sum(
+            map(Counter, map(dict, (earlier.left_out, added.left_out, counted.left_out))), Counter()
         )
-        left_out = Counter(dict(before.frequencies.left_out)) + Counter(dict(added.left_out))
-        return Trained(
-            grown, Frequencies(tuple(summed), tuple(sorted(left_out.items(), reverse=True)))
+        frequencies = Frequencies(
+            tuple(map(operator.add, earlier.counts, added.counts)), histogram(left_out)
         )
+        is_first = not (any(earlier.counts) or earlier.left_out or earlier.idf or earlier.texts)
+        if (
+            self.keeps_whole_words
+            and counted.documents is not None
+            and (is_first or earlier.documents)
+        ):
+            documents = list(earlier.documents or [0] * len(grown.tokens))
+            for word, id in grown.ids.items():
+                documents[id] += counted.documents.get(word, 0)
+            frequencies = frequencies._replace(
+                texts=earlier.texts + counted.texts, documents=tuple(documents)
+            )
+        return Trained(grown, frequencies)
 
     @abc.abstractmethod
     def train(
@@ -92,8 +117,14 @@ class TokenModel(abc.ABC):
     def unspell(self, word: str) -> bytes:
         return token_bytes.to_bytes(word)
 
-    def check(self, lexicon: Lexicon) -> None:  # noqa: B027
+    def text_with(self, token: str) -> bytes:
+        """A text that should yield this token."""
+        return token_bytes.to_bytes(token)
+
+    def check(self, lexicon: Lexicon) -> None:
         """Refuse a lexicon that this model cannot use."""
+        if not self.takes_stems and (lexicon.stems or lexicon.oov_buckets > 1):
+            raise VocabError('`stem` and oov_buckets are for kind="word".')
 
     def hugging_face_parts(self, lexicon: Lexicon) -> Parts:
         raise VocabError('Only kind="bpe" and kind="wordpiece" have a Hugging Face form. Use save.')

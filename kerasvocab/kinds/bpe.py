@@ -55,7 +55,14 @@ class BytePairs(TokenModel):
     def unspell(self, word: str) -> bytes:
         return token_bytes.from_byte_alphabet(word)
 
+    def text_with(self, token: str) -> bytes:
+        raise VocabError(
+            "A BPE token is made by merges, so it cannot be added by hand. Use extend, or reserve "
+            "an id with with_special_tokens."
+        )
+
     def check(self, lexicon: Lexicon) -> None:
+        super().check(lexicon)
         if any(byte not in lexicon.ids for byte in self.alphabet):
             raise VocabError("A byte-level BPE vocabulary needs a token for each of the 256 bytes.")
         if len(set(lexicon.merges)) < len(lexicon.merges):

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows, following, previous, take
-from kerasvocab.graph.encoder import SubwordEncoder
+from kerasvocab.graph.word_encoders import SubwordEncoder
 from kerasvocab.spec.lexicon import Lexicon
 from kerasvocab.unicode import token_bytes
 
@@ -39,7 +39,8 @@ def _crossing_bounds(merges: list[tuple[int, int, int]]) -> dict[int, int] | Non
 class BytePairEncoder(SubwordEncoder):
     def __init__(self, lexicon: Lexicon) -> None:
         ids = lexicon.ids
-        super().__init__({token_bytes.from_byte_alphabet(token): id for token, id in ids.items()})
+        known = {token_bytes.from_byte_alphabet(token): id for token, id in ids.items()}
+        super().__init__(known, [len(token or "") for token in lexicon.tokens])
         merges = [(a, b, ids[lexicon.token(a) + lexicon.token(b)]) for a, b in lexicon.merges]
         ranks = {(left << 32) + right: rank for rank, (left, right, _) in enumerate(merges)}
         bounds = _crossing_bounds(merges)

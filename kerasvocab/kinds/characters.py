@@ -4,13 +4,16 @@ import numpy as np
 
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows
-from kerasvocab.graph.encoder import DROP, WordEncoder
+from kerasvocab.graph.word_encoders import DROP, WordEncoder
 from kerasvocab.kinds.words import Words
 from kerasvocab.rules import TextRules
 from kerasvocab.spec.lexicon import Lexicon
+from kerasvocab.unicode import token_bytes
 
 
 class Characters(Words):
+    takes_stems = False
+
     def word_encoder(self, lexicon: Lexicon) -> WordEncoder:
         return _PointTable(lexicon)
 
@@ -21,10 +24,11 @@ class Characters(Words):
 class _PointTable(WordEncoder):
     def __init__(self, lexicon: Lexicon) -> None:
         unknown = DROP if lexicon.unk_id is None else lexicon.unk_id
-        super().__init__({}, unknown, drops=unknown == DROP)
-        ids = {ord(token): id for token, id in lexicon.ids.items() if len(token) == 1}
-        self._table = arrays.hash_table(
-            np.array(list(ids), np.int32), np.array(list(ids.values()), np.int32), unknown
+        ids = {token: id for token, id in lexicon.ids.items() if len(token) == 1}
+        known = {token_bytes.to_bytes(token): id for token, id in ids.items()}
+        super().__init__(known, unknown, drops=unknown == DROP)
+        self._table = arrays.int_table(
+            {ord(token): id for token, id in ids.items()}, unknown, np.int32
         )
 
     def __call__(self, words: Rows) -> Rows:

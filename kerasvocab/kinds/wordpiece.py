@@ -58,7 +58,13 @@ class WordPiece(TokenModel):
             return token_bytes.to_bytes(token.removeprefix(CONTINUATION))
         return super().surface(token, joiner)
 
+    def text_with(self, token: str) -> bytes:
+        return super().text_with(
+            token.replace(CONTINUATION, "0", 1) if token.startswith(CONTINUATION) else token
+        )
+
     def check(self, lexicon: Lexicon) -> None:
+        super().check(lexicon)
         if lexicon.unk_id is None:
             raise VocabError("A WordPiece vocabulary needs an unknown token.")
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows, take
-from kerasvocab.graph.encoder import SubwordEncoder
+from kerasvocab.graph.word_encoders import SubwordEncoder
 from kerasvocab.spec.lexicon import Lexicon
 from kerasvocab.unicode import token_bytes
 
@@ -16,7 +16,9 @@ _NONE = -1
 class WordPieceEncoder(SubwordEncoder):
     def __init__(self, lexicon: Lexicon) -> None:
         ids = {token_bytes.to_bytes(token): id for token, id in lexicon.ids.items()}
-        super().__init__(ids)
+        pieces = ((token or "").removeprefix(CONTINUATION) for token in lexicon.tokens)
+        super().__init__(ids, [len(token_bytes.to_bytes(piece)) for piece in pieces])
+        self.reach = lexicon.max_word_chars
         prefix = CONTINUATION.encode()
         inner = {
             token.removeprefix(prefix): id for token, id in ids.items() if token.startswith(prefix)

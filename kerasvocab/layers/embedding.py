@@ -13,7 +13,7 @@ from kerasvocab.errors import VocabError
 from kerasvocab.keras_compat import internals
 from kerasvocab.keras_compat.internals import AnyTensor
 from kerasvocab.keras_compat.saving_mends import Fingerprinted
-from kerasvocab.layers.origin import Origin, origin_of
+from kerasvocab.layers.origin import Origin, origin_of, require_same_vocabulary
 from kerasvocab.layers.pretrained import pretrained_rows
 from kerasvocab.spec import sealed_json
 from kerasvocab.util import files
@@ -34,7 +34,11 @@ class _Summary:
 
 
 def _tokens_digest(vocab: Vocab, size: int) -> str:
-    return sealed_json.digest(list(map(sealed_json.store_text, vocab.tokens[:size])))
+    """Of the first tokens, as if none had been retired, since that moves no row."""
+    tokens = list(vocab.tokens)
+    for token, id in vocab.lexicon.retired:
+        tokens[id] = token
+    return sealed_json.digest(list(map(sealed_json.store_text, tokens[:size])))
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
@@ -109,11 +113,7 @@ class VocabEmbedding(Fingerprinted, keras.layers.Embedding):
 
     def require_origin(self, origin: Origin | None) -> None:
         """Refuse ids that are known to come from another vocabulary."""
-        if origin and origin.fingerprint not in (None, self._summary.fingerprint):
-            raise VocabError(
-                f"Layer {self.name!r} was made for another vocabulary than these ids come from. "
-                "Give VocabLookup and VocabEmbedding the same one."
-            )
+        require_same_vocabulary(origin, self._summary.fingerprint, self.name)
 
     def __call__(self, inputs: AnyTensor, **kwargs: object) -> AnyTensor:
         self.require_origin(origin_of(inputs))
@@ -153,6 +153,12 @@ class VocabEmbedding(Fingerprinted, keras.layers.Embedding):
     ) -> keras.KerasTensor:
         """The symbolic output."""
         return super().compute_output_spec(inputs)
+
+    def __repr__(self) -> str:
+        summary = self._summary
+        return (
+            f"<VocabEmbedding name={self.name}, {summary.size:,} ids of {summary.fingerprint[:8]}>"
+        )
 
     def stored_fingerprint(self) -> str:
         """What weights files and checkpoints record of the vocabulary."""

@@ -13,6 +13,7 @@ from kerasvocab.inputs.sequences import Sequences
 from kerasvocab.inputs.texts import Texts
 from kerasvocab.keras_compat.internals import AnyTensor, Shape
 from kerasvocab.keras_compat.saving_mends import Fingerprinted
+from kerasvocab.layers import hints
 from kerasvocab.layers.origin import (
     LOOKUPS_IN_DATASETS,
     Origin,
@@ -21,6 +22,8 @@ from kerasvocab.layers.origin import (
 )
 from kerasvocab.rules import Kind, TextRules, rules_for
 from kerasvocab.spec import sealed_json
+from kerasvocab.unicode import token_bytes
+from kerasvocab.util import forks
 from kerasvocab.vocab import Vocab, build_vocab, require_vocab
 
 
@@ -106,6 +109,7 @@ class VocabLookup(Fingerprinted, keras.Layer):
         self._use(vocab.with_start_end() if markers else vocab)
 
     def __call__(self, inputs: AnyTensor | Texts | Sequences, **kwargs: object) -> AnyTensor:
+        forks.require_tensorflow()
         if not (tf.is_tensor(inputs) or keras.backend.is_keras_tensor(inputs)):
             inputs = (
                 tf.ragged.constant(sequences.as_list(inputs), tf.int64)
@@ -122,14 +126,51 @@ class VocabLookup(Fingerprinted, keras.Layer):
             return self._tables(inputs if mask is None else tf.ragged.boolean_mask(inputs, mask))
         if is_in_dataset_function():
             LOOKUPS_IN_DATASETS.add(self)
+        if isinstance(inputs, tf.RaggedTensor):  # each text's words
+            separator = token_bytes.to_bytes(vocab.rules.separator)
+            inputs = tf.strings.reduce_join(inputs, axis=-1, separator=separator)
         with tf.device(arrays.HOST):
-            ids = self._tables(texts.as_column(inputs))
-            if self.start or self.end:
-                column = [ids.nrows(), 1]
-                before = [tf.fill(column, vocab.start_id)] if self.start else []
-                after = [tf.fill(column, vocab.end_id)] if self.end else []
-                ids = tf.concat([*before, ids, *after], axis=1)
+            ids = self._with_markers(vocab.encoder(texts.as_column(inputs), hints.limit_for(self)))
         return with_origin(ids.values if inputs.shape.rank == 0 else ids, self.origin)
+
+    def __repr__(self) -> str:
+        return f"<VocabLookup name={self.name}, vocab={self._vocab}>"
+
+    def _with_markers(self, ids: tf.RaggedTensor) -> tf.RaggedTensor:
+        if not (self.start or self.end):
+            return ids
+        column = [ids.nrows(), 1]
+        before = [tf.fill(column, self.vocab.start_id)] if self.start else []
+        after = [tf.fill(column, self.vocab.end_id)] if self.end else []
+        return tf.concat([*before, ids, *after], axis=1)
+
+    def encode_words(self, words: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+        """Each text's ids, and the place of each word's first id among all ids of the batch.
+
+        A word that the rules leave no token of gets the unknown one, so that it can have a tag.
+        """
+        vocab, (flat, splits) = self.vocab, sequences.as_rows(words)
+        if vocab.rules.ngrams:
+            raise VocabError(
+                "The tokens of a vocabulary with ngrams do not belong to one word each."
+            )
+        with tf.device(arrays.HOST):
+            text_numbers = arrays.row_numbers(splits)
+            if vocab.keeps_spaces:
+                is_first = tf.range(tf.size(flat)) == arrays.take(splits, text_numbers)
+                flat = tf.where(is_first, flat, " " + flat)
+            rows = sequences.as_rows(self._tables(flat))
+            lengths = arrays.lengths_of(rows.splits)
+            word_splits = arrays.splits_of(tf.maximum(lengths, 1))
+            places = arrays.spans(word_splits[:-1], word_splits[:-1] + lengths).values
+            filled = tf.fill(word_splits[-1:], Origin.of(vocab).empty_id)
+            values = arrays.put(filled, places, rows.values)
+            ids = tf.RaggedTensor.from_row_splits(
+                values, arrays.take(word_splits, splits), validate=False
+            )
+            firsts = word_splits[:-1] + text_numbers * (self.start + self.end) + self.start
+            first_ids = tf.RaggedTensor.from_row_splits(firsts, splits, validate=False)
+            return with_origin(self._with_markers(ids), self.origin), first_ids
 
     @property
     def origin(self) -> Origin | None:

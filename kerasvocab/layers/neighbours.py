@@ -180,7 +180,7 @@ class _Trial:
         return f"{_DEPENDS}{cause} {_mend(culprit.operation, culprit is seer)}{_OTHER_MENDS}"
 
     def _differs(self, step: Step, alone: Values, padded: Values, row: int) -> bool:
-        options = {"training": False} if internals.takes_training(step.operation) else {}
+        options = step.training_option(False)
         try:
             step.run(padded, **options)
             step.run(alone, **options)

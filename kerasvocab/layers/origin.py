@@ -5,6 +5,7 @@ import weakref
 
 import tensorflow as tf
 
+from kerasvocab.errors import VocabError
 from kerasvocab.keras_compat.internals import AnyTensor
 from kerasvocab.vocab import Vocab
 
@@ -36,6 +37,16 @@ def origin_of(ids: object) -> Origin | None:
 def with_origin(ids: AnyTensor, origin: Origin | None) -> AnyTensor:
     ids._kerasvocab_origin = origin
     return ids
+
+
+def require_same_vocabulary(
+    origin: Origin | None, fingerprint: str | None, layer_name: str
+) -> None:
+    if origin and origin.fingerprint not in (None, fingerprint):
+        raise VocabError(
+            f"Layer {layer_name!r} was made for another vocabulary than these ids come from. "
+            "Give it the same one as the VocabLookup."
+        )
 
 
 # Where there is none, integers in a dataset cannot be ids that have lost their origin.

@@ -20,6 +20,7 @@ from kerasvocab.layers.origin import (
     Origin,
     is_in_dataset_function,
     origin_of,
+    require_same_vocabulary,
     with_origin,
 )
 from kerasvocab.vocab import Vocab, require_vocab
@@ -115,10 +116,8 @@ class MaskedPad(internals.OurLayer, keras.Layer):
 
     def learn(self, origin: Origin) -> None:
         """Remember a lookup's special ids, for ids that arrive by another way."""
-        if self._given and origin.fingerprint not in (None, self._given.fingerprint):
-            raise VocabError(
-                f"Layer {self.name!r} was made for another vocabulary than these ids come from."
-            )
+        if self._given:
+            require_same_vocabulary(origin, self._given.fingerprint, self.name)
         markers = (origin.start_id is not None) + (origin.end_id is not None)
         if self.max_len and self.max_len < markers:
             raise VocabError("max_len must leave room for the start and end tokens.")

@@ -1,8 +1,11 @@
 """What happens around the call of any model that holds our layers, whatever its class."""
 
 import contextlib
+import dataclasses
+import functools
 import weakref
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -10,32 +13,38 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError
 from kerasvocab.keras_compat import cudnn, internals, mask_mends
 from kerasvocab.keras_compat.internals import around, holds_ours, layers_of
-from kerasvocab.layers import neighbours, wiring
+from kerasvocab.layers import hints, neighbours, wiring
+from kerasvocab.layers.hints import Hints
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.pad import MaskedPad
 
 # Each model's state when it was last wired, and when it last passed the check.
 _wired: MutableMapping[keras.Model, object] = weakref.WeakKeyDictionary()
 _checked: MutableMapping[keras.Model, object] = weakref.WeakKeyDictionary()
+_hints: MutableMapping[keras.Model, Hints] = weakref.WeakKeyDictionary()
 
 
 def install() -> None:
     around(keras.Model, "__call__", _call)
     around(keras.Model, "export", _export)
+    around(keras.Model, "summary", _summary)
 
 
 def _state_of(model: keras.Model) -> object:
     return (
         id(internals.graph_of(model)),
         [lookup.origin for lookup in layers_of(model, VocabLookup)],
-        [(pad.max_len, pad.pad_to, pad.padding) for pad in layers_of(model, MaskedPad)],
+        [
+            (pad.max_len, pad.pad_to, pad.padding, pad.truncating)
+            for pad in layers_of(model, MaskedPad)
+        ],
     )
 
 
 def wire(model: keras.Model) -> None:
     """Tell each pad where its ids come from, and refuse layers that would misread the padding."""
     if _wired.get(model) != (state := _state_of(model)):
-        wiring.connect(model)
+        _hints[model] = wiring.connect(model)
         if _cudnn_would_reject(model):
             for layer in layers_of(model, cudnn.CUDNN_LAYERS):
                 if layer.use_cudnn is True:
@@ -50,6 +59,7 @@ def wire(model: keras.Model) -> None:
 
 def check(model: keras.Model, example: object = None) -> None:
     """Refuse a model whose output depends on batch neighbours. `example` shows what it takes."""
+    model = getattr(model, "checked_model", model)  # a generator is as right as its model
     wire(model)
     state = _wired[model]
     if _checked.get(model) != state and neighbours.check(model, example):
@@ -75,8 +85,29 @@ def _cudnn_would_reject(model: keras.Model) -> bool:
     return any(is_reversed or pad.padding == "pre" or not pad.fill_empty for pad in pads)
 
 
-def _kernels_for(model: keras.Model) -> contextlib.AbstractContextManager[None]:
-    return cudnn.without_cudnn(model) if _cudnn_would_reject(model) else contextlib.nullcontext()
+def hints_for(model: keras.Model) -> Hints:
+    """XLA has no sparse tensors."""
+    wire(model)
+    return (
+        dataclasses.replace(_hints[model], sparse=frozenset())
+        if model.compiled and model.jit_compile
+        else _hints[model]
+    )
+
+
+@contextlib.contextmanager
+def _in_call(model: keras.Model) -> Iterator[None]:
+    kernels = cudnn.without_cudnn(model) if _cudnn_would_reject(model) else contextlib.nullcontext()
+    with mask_mends.mended(), hints.applied(hints_for(model)), kernels:
+        yield
+
+
+@contextlib.contextmanager
+def running(model: keras.Model) -> Iterator[None]:
+    """For running a model's layers one by one, as its own call would."""
+    check(model)
+    with _in_call(model):
+        yield
 
 
 def _call(
@@ -92,7 +123,7 @@ def _call(
     wire(model)
     if needs_check and was_built:
         check(model, example)
-    with mask_mends.mended(), _kernels_for(model):
+    with _in_call(model):
         outputs = original(model, *args, **kwargs)
     if needs_check and not was_built:
         try:
@@ -131,3 +162,15 @@ def _export(
         check(model)
     with (cudnn.portable if format == "tf_saved_model" else cudnn.without_cudnn)(model):
         original(model, filepath, format, *args, **kwargs)
+
+
+def _summary(
+    original: Callable[..., None], model: keras.Model, *args: object, **kwargs: Any
+) -> None:
+    original(model, *args, **kwargs)
+    show = kwargs.get("print_fn") or functools.partial(print, flush=True)
+    for lookup in layers_of(model, VocabLookup):
+        show(
+            f" Vocabulary of {lookup.name}: "
+            f"{repr(lookup.vocab)[8:-1] if lookup.origin else 'none yet'}"
+        )

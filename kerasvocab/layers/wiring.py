@@ -1,12 +1,15 @@
-"""Follow the ids through a model, so that every pad knows its vocabulary on every route."""
+"""Follow the ids through a model, so that each layer knows what comes before it and after it."""
 
 import keras
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
+from kerasvocab.graph.excerpts import Limit
 from kerasvocab.keras_compat.graphs import FlatGraph, Slot, upstream
 from kerasvocab.keras_compat.internals import graph_of, layers_of
+from kerasvocab.layers.bag import BagOfTokens
 from kerasvocab.layers.embedding import VocabEmbedding
+from kerasvocab.layers.hints import Hints
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.origin import Origin
 from kerasvocab.layers.pad import MaskedPad
@@ -33,19 +36,21 @@ def origins_in(graph: FlatGraph) -> dict[Slot, Origin]:
     return origins
 
 
-def connect(model: keras.Model) -> None:
+def connect(model: keras.Model) -> Hints:
     functional = graph_of(model)
     if functional is None:  # its code cannot be followed, so only the plain case is wired
         pads, origin = layers_of(model, MaskedPad), _sole_origin(model)
         if len(pads) == 1 and origin:
             pads[0].learn(origin)
-        return
+        return Hints()
     graph = FlatGraph(functional)
     origins = origins_in(graph)
     for step in graph.steps:
         operation = step.operation
         origin = origins.get(step.inputs[0]) if step.inputs else None
-        if isinstance(operation, VocabEmbedding):
+        if isinstance(operation, BagOfTokens):
+            operation.require_origin(origin)
+        elif isinstance(operation, VocabEmbedding):
             operation.require_origin(origin)
             if origin is None:  # the lookup is outside the model, so the embedding has to tell
                 _tell_pad_before(step.inputs[0], operation.origin)
@@ -56,6 +61,31 @@ def connect(model: keras.Model) -> None:
                 f"Layer {operation.name!r} masks id 0, which is a real token in this vocabulary. "
                 "Use VocabEmbedding in place of Embedding(mask_zero=True)."
             )
+    return _hints(graph)
+
+
+def _hints(graph: FlatGraph) -> Hints:
+    takers: dict[keras.Operation, list[object]] = {}
+    for step in graph.steps:
+        # A layer within another one has users that cannot be seen.
+        for inner in layers_of(step.operation, keras.Layer)[1:]:
+            takers.setdefault(inner, []).append(None)
+        for slot in step.outputs:
+            users = [other.operation for other in graph.steps if slot in other.inputs]
+            takers.setdefault(step.operation, []).extend(users + [None] * (slot in graph.outputs))
+    limits, sparse = {}, set()
+    for layer, users in takers.items():
+        pads = [user for user in users if isinstance(user, MaskedPad) and user.max_len]
+        is_cut = len(pads) == len(users) and len({pad.truncating for pad in pads}) == 1
+        if isinstance(layer, VocabLookup) and is_cut:
+            limits[layer] = Limit(
+                max(pad.max_len or 0 for pad in pads), pads[0].truncating == "pre"
+            )
+        if isinstance(layer, BagOfTokens) and all(
+            type(user) is keras.layers.Dense for user in users
+        ):
+            sparse.add(layer)
+    return Hints(limits, frozenset(sparse))
 
 
 def _masks_zero(operation: keras.Operation) -> bool:

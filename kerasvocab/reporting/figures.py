@@ -46,4 +46,5 @@ class Figures(TypedDict):
     max_len: list[Costs]
     suggested_max_len: int
     residue: list[Residue]
+    advice: list[str]
     unknown: Unknown | None  # None without a vocabulary

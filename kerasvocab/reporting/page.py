@@ -109,6 +109,9 @@ def render(figures: Figures, images: dict[str, str]) -> str:
         ),
     )
     sections = {
+        "Other rules may suit": "".join(
+            f"<p>{html.escape(line)}</p>" for line in figures.get("advice", ())
+        ),
         "Likely markup": "".join(map(_residue, figures["residue"])),
         "Commonest unknown tokens": figures["unknown"]
         and figures["unknown"]["commonest"]

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.counts import Counts
+from kerasvocab.counts import Counts, spelled_totals
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import stop_words
-from kerasvocab.graph.distinct import indexed_words
+from kerasvocab.graph.tally import Tally, Totals
 from kerasvocab.inputs.texts import Texts, map_batches
 from kerasvocab.kinds import model_for
+from kerasvocab.kinds.stems import Stemmer
 from kerasvocab.reporting import page, plots
+from kerasvocab.reporting.advice import advice_for
 from kerasvocab.reporting.figures import Costs, Figures, Rare, Unknown
 from kerasvocab.reporting.residue import find_residue
 from kerasvocab.rules import TextRules, rules_for
@@ -54,12 +56,9 @@ class Report:
         rules = rules_for(None, rules) if vocab is None else require_vocab(vocab).rules
         if vocab is None:
             stop_words.require_matchable(rules)
-        words, lengths, samples = _scan(texts, rules, vocab)
-        if not words:
+        self.counts, lengths, samples = _scan(texts, rules, vocab)
+        if not self.counts:
             raise VocabError("The texts hold no words, so there is nothing to report.")
-        self.counts = Counts.of(
-            dict(zip(model_for(rules).spell(list(words)), words.values(), strict=True)), rules
-        )
         ranked = self.counts.most_common()
         self._frequencies = np.array([count for _, count in ranked])
         self._lengths, self._texts_of_length = np.array(sorted(lengths.items())).T
@@ -80,6 +79,7 @@ class Report:
             ],
             "suggested_max_len": _rounded_up(percentiles[95]),
             "residue": find_residue(samples, ranked, rules),
+            "advice": advice_for(samples, ranked, rules),
             "unknown": None if vocab is None else _unknown_figures(ranked, vocab),
         }
 
@@ -146,25 +146,31 @@ def _rounded_up(length: int) -> int:
 
 def _scan(
     texts: Texts, rules: TextRules, vocab: Vocab | None
-) -> tuple[Counter[bytes], Counter[int], list[str]]:
+) -> tuple[Counts, Counter[int], list[str]]:
+    """The counts, how many texts have each length, and a sample of the texts."""
     encoder = None if vocab is None else vocab.encoder
+    stems = dict(vocab.lexicon.stems) if vocab else {}
+    tally = Tally(rules, Stemmer(lambda word: stems.get(word, word)).rename if stems else None)
 
-    def measure(batch: tf.Tensor) -> tuple[dict[bytes, int], list[int], tf.Tensor]:
-        words, indexes, splits = indexed_words(batch, rules)
-        lengths = np.diff(encoder(batch).row_splits if encoder else splits)
-        return dict(zip(words, np.bincount(indexes).tolist(), strict=True)), lengths.tolist(), batch
+    def measure(batch: tf.Tensor) -> tuple[Totals, list[int], tf.Tensor]:
+        found = tally.words(batch)
+        if encoder:
+            lengths = np.diff(encoder(batch).row_splits)
+        else:
+            words = np.diff(found.texts.splits)
+            lengths = np.sum([np.maximum(words - n + 1, 0) for n in rules.lengths], axis=0)
+        return tally.count_words(found), lengths.tolist(), batch
 
-    words: Counter[bytes] = Counter()
     lengths: Counter[int] = Counter()
     samples: list[str] = []
     stride = 1
-    for batch_words, batch_lengths, batch in map_batches(measure, texts, "Measuring"):
-        words.update(batch_words)
+    for totals, batch_lengths, batch in map_batches(measure, texts, "Measuring", rules.separator):
+        tally.add(totals)
         lengths.update(batch_lengths)
         samples += [token_bytes.from_bytes(text[:10_000]) for text in batch[::stride].numpy()]
         while len(samples) > _SAMPLES:  # stay evenly spread over the corpus
             samples, stride = samples[::2], stride * 2
-    return words, lengths, samples
+    return Counts.of(spelled_totals(tally.totals(), rules), rules), lengths, samples
 
 
 def _unknown_figures(ranked: list[tuple[str, int]], vocab: Vocab) -> Unknown:

@@ -2,7 +2,8 @@
 
 import re
 
-from kerasvocab.counts import Counts
+from kerasvocab.counts import count
+from kerasvocab.kinds.base import ranked as by_count
 from kerasvocab.reporting.figures import Residue
 from kerasvocab.rules import TextRules
 
@@ -28,17 +29,16 @@ def find_residue(
         share = sum(map(bool, matches)) / max(len(samples), 1)
         if share < _MIN_SHARE_OF_TEXTS:
             continue
-        left = Counts([match for text in matches for match in text], rules=rules).most_common(20)
+        left = by_count(count([match for text in matches for match in text], rules).counts)[:20]
         # Under subword rules the signs are words too, but the letters say more.
         word = next((word for word, _ in left if word in ranks and re.search("[a-z]", word)), None)
         if word is not None:
-            count = ranked[ranks[word] - 1][1]
             found.append(
                 {
                     "markup": name,
                     "token": word,
                     "rank": ranks[word],
-                    "count": count,
+                    "count": ranked[ranks[word] - 1][1],
                     "share_of_texts": share,
                     "pattern": pattern,
                 }

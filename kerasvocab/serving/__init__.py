@@ -1,1 +1,1 @@
-"""From a model, new or old, to one SavedModel."""
+"""Writing a SavedModel, and scoring files with one."""

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import keras
@@ -15,9 +15,13 @@ from kerasvocab.errors import VocabError, gist_of
 from kerasvocab.inputs import texts
 from kerasvocab.inputs.columns import Nested
 from kerasvocab.keras_compat import cudnn, internals
+from kerasvocab.keras_compat.graphs import FlatGraph
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.positions import PositionEmbedding
 from kerasvocab.layers.samples import sample_texts
+from kerasvocab.serving import warm_up
+from kerasvocab.training import signature
+from kerasvocab.training.outputs import Outputs
 from kerasvocab.util import files, folders
 
 _OWN_FILES = re.compile(
@@ -29,7 +33,8 @@ def export(model: keras.Model, path: files.StrPath) -> None:
     """Write a SavedModel that runs on CPU or GPU, with nothing but TensorFlow installed.
 
     Its `serving_default` signature takes `text`, a string tensor of shape [None]. With several
-    string inputs, each has its own name. The export is reloaded and compared with the live model,
+    string inputs, each has its own name. A model with labels also returns `label` and `score`.
+    The export is reloaded and compared with the live model,
     and only then replaces an earlier one at `path`. Any other file in that folder stays.
 
     Args:
@@ -41,7 +46,10 @@ def export(model: keras.Model, path: files.StrPath) -> None:
             cannot run without Python.
     """
     with replacing_export(path) as scratch:
-        write_checked(model, scratch)
+        served = _write_checked(model, scratch)
+        if not warm_up.is_users_own(files.resolved(path)):
+            requests = (_probe_batch(_input_specs(model), [text]) for text in warm_up.TEXTS)
+            warm_up.write(scratch, requests, served)
 
 
 def replacing_export(path: files.StrPath) -> contextlib.AbstractContextManager[Path]:
@@ -62,7 +70,8 @@ def replacing_export(path: files.StrPath) -> contextlib.AbstractContextManager[P
     return folders.replacing(path, _OWN_FILES, last="saved_model.pb")
 
 
-def write_checked(model: keras.Model, path: Path) -> None:
+def _write_checked(model: keras.Model, path: Path) -> Callable[..., object]:
+    """Returns the signature, as loaded again."""
     if not isinstance(model, keras.Model):
         raise VocabError(f"export takes a Keras model and a path, not a {type(model).__name__}.")
     lookups = [layer for layer in internals.layers_of(model, VocabLookup) if not layer.invert]
@@ -71,21 +80,14 @@ def write_checked(model: keras.Model, path: Path) -> None:
     specs = _input_specs(model)
     batch = _probe_batch(specs, _samples(model, lookups))
 
-    def serve(*inputs: tf.Tensor) -> Nested:
-        return _flat_outputs(model(_structured(model, list(inputs)), training=False))
-
-    archive = keras.export.ExportArchive()
     with warnings.catch_warnings(), _explaining_failure(model):
         warnings.filterwarnings("ignore", ".*does not support masking")
         with cudnn.without_cudnn(model):  # this also builds and checks the model
-            live, again = (_by_name(serve(*batch.values())) for _ in range(2))
-        for part in _parts_to_track(model):
-            archive.track(part)
+            live, again = (_outputs(model, list(batch.values()))[1] for _ in range(2))
         with cudnn.portable(model):
-            archive.add_endpoint("serve", serve, list(specs.values()))
-            archive.write_out(str(path), verbose=False)
+            _save(model, specs, path)
 
-    if any("PyFunc" in op for op in ops_in(path)):
+    if any("PyFunc" in op for op in ops_of(graph_in(path))):
         raise VocabError(
             "The model calls Python through tf.py_function or tf.numpy_function, which no server "
             "can run. Use TensorFlow's ops, or TextRules for cleaning."
@@ -95,10 +97,14 @@ def write_checked(model: keras.Model, path: Path) -> None:
     tolerance = _tolerance(model)
     # An output that is sampled at random cannot be compared.
     names = [name for name in live if _agree(live[name], again[name], tolerance)]
+    # Where two scores are as good as equal, rounding can pick either name.
+    if any(live[name].dtype.is_floating for name in names) and hasattr(model, "labels"):
+        names = [name for name in names if not name.endswith("label")]
     if not all(_agree(live[name], together[name], tolerance) for name in names):
         raise VocabError(
             "The export does not predict what the live model does, so it was not written."
         )
+    return lambda **inputs: loaded.signatures["serving_default"](**inputs)
 
 
 @contextlib.contextmanager
@@ -114,30 +120,67 @@ def _explaining_failure(model: keras.Model) -> Iterator[None]:
         raise VocabError(f"The model cannot be exported: {gist_of(error)}{hint}") from error
 
 
-def ops_in(path: Path) -> set[str]:
-    """The kinds of op in a SavedModel's graph."""
-    saved = saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes())
-    graph = saved.meta_graphs[0].graph_def
+def graph_in(path: files.StrPath) -> tf.compat.v1.GraphDef:
+    """A SavedModel's graph, read as data."""
+    data = Path(path, "saved_model.pb").read_bytes()
+    return saved_model_pb2.SavedModel.FromString(data).meta_graphs[0].graph_def
+
+
+def ops_of(graph: tf.compat.v1.GraphDef) -> set[str]:
     inner = (node for function in graph.library.function for node in function.node_def)
     return {node.op for node in (*graph.node, *inner)}
 
 
-def _parts_to_track(model: keras.Model) -> Iterator[object]:
-    """Whatever may hold a table. Tracking a subclassed model itself would trace it on floats."""
-    for layer in internals.layers_of(model, keras.Layer):
-        if internals.layers_of(layer, keras.Model):
-            yield from (
-                value
-                for value in vars(layer).values()
-                if isinstance(value, tf.Module | tf.saved_model.experimental.TrackableResource)
-            )
-        elif layer.built:
-            yield layer
+def _outputs(model: keras.Model, flat: list[tf.Tensor]) -> tuple[Nested, dict[str, tf.Tensor]]:
+    """What `serve` returns, and what the signature does."""
+    declared = _declared_input(model)
+    inputs = keras.tree.pack_sequence_as(declared, flat)
+    if hasattr(model, "signature_outputs"):
+        return model.signature_outputs(inputs)
+    outputs = model(inputs, training=False)
+    graph = internals.graph_of(model)
+    if graph is None:
+        return outputs, signature.named_outputs(outputs)
+    return outputs, signature.for_server(outputs, Outputs(graph, FlatGraph(graph)))
+
+
+def _save(model: keras.Model, specs: dict[str, tf.TensorSpec], path: Path) -> None:
+    """One graph serves all three ways in."""
+    inputs = list(specs.values())
+    both = tf.function(
+        lambda *flat: _outputs(model, list(flat)), autograph=False
+    ).get_concrete_function(*inputs)
+
+    def serve(*flat: tf.Tensor) -> Nested:
+        outputs = both(*flat)[0]
+        if isinstance(outputs, dict) and all(map(tf.is_tensor, outputs.values())):
+            return dict(outputs)
+        parts = keras.tree.flatten(outputs)
+        return parts if len(parts) > 1 else parts[0]
+
+    root = tf.Module()
+    # MLflow, and other servers in Python, call the loaded object itself.
+    root.serve = root.__call__ = tf.function(serve, input_signature=inputs, autograph=False)
+    root.weights = list(both.variables)
+    # TensorFlow does not see into the lists in which a subclassed model may keep its layers.
+    root.parts = internals.layers_of(model, keras.Layer)
+    held = tf.train.TrackableView(root).descendants()
+    del root.parts
+    root.tables = [p for p in held if isinstance(p, tf.saved_model.experimental.TrackableResource)]
+    named = tf.function(lambda *flat: both(*flat)[1], input_signature=inputs, autograph=False)
+    tf.saved_model.save(root, str(path), signatures={"serving_default": named, "serve": named})
+
+
+def _declared_input(model: keras.Model) -> Nested:
+    graph = internals.graph_of(model)
+    if hasattr(model, "declared_input"):
+        return model.declared_input
+    return graph.input if graph else keras.KerasTensor([None], "string")
 
 
 def _input_specs(model: keras.Model) -> dict[str, tf.TensorSpec]:
-    graph = internals.graph_of(model)
-    inputs = graph.inputs if graph else [keras.KerasTensor([None], "string")]
+    declared = _declared_input(model)
+    inputs = keras.tree.flatten(declared)
     if ragged := next((tensor for tensor in inputs if tensor.ragged or tensor.sparse), None):
         raise VocabError(f"A signature takes dense tensors only, and input {ragged.name!r} is not.")
     text_count = sum(tensor.dtype == "string" for tensor in inputs)
@@ -153,11 +196,6 @@ def _input_specs(model: keras.Model) -> dict[str, tf.TensorSpec]:
             'Two inputs would get the same name. Rename them, and keep "text" for the string input.'
         )
     return specs
-
-
-def _structured(model: keras.Model, inputs: list[tf.Tensor]) -> Nested:
-    graph = internals.graph_of(model)
-    return keras.tree.pack_sequence_as(graph.input, inputs) if graph else inputs[0]
 
 
 def _samples(model: keras.Model, lookups: list[VocabLookup]) -> list[str]:
@@ -178,26 +216,6 @@ def _probe_batch(specs: dict[str, tf.TensorSpec], samples: list[str]) -> dict[st
             texts.as_tensor(samples) if spec.dtype == tf.string else tf.cast(numbers, spec.dtype)
         )
     return batch
-
-
-def _flat_outputs(outputs: Nested) -> Nested:
-    """A tensor, or a flat list or dict of them: what a signature can return."""
-    flat = keras.tree.flatten(outputs)
-    if any(isinstance(output, tf.RaggedTensor) for output in flat):
-        raise VocabError(
-            "A SavedModel signature cannot return ragged rows. End the model with MaskedPad."
-        )
-    if any(isinstance(output, tf.SparseTensor) for output in flat):
-        raise VocabError("A SavedModel signature cannot return a sparse tensor. Make it dense.")
-    if isinstance(outputs, dict) and all(map(tf.is_tensor, outputs.values())):
-        return dict(outputs)
-    return flat if len(flat) > 1 else flat[0]
-
-
-def _by_name(outputs: Nested) -> dict[str, tf.Tensor]:
-    if isinstance(outputs, dict):
-        return outputs
-    return {f"output_{n}": output for n, output in enumerate(keras.tree.flatten(outputs))}
 
 
 def _tolerance(model: keras.Model) -> float:

@@ -34,6 +34,9 @@ class Lexicon:
     max_word_chars: int = 100  # WordPiece: a longer word is unknown
     verbatim: tuple[Verbatim, ...] = ()
     cleaned_verbatim: tuple[Verbatim, ...] = ()  # looked for next, once the text is cleaned
+    stems: tuple[tuple[str, str], ...] = ()  # words that stand for another; "" drops one
+    oov_buckets: int = 1  # unknown words are hashed over this many ids, from `unk_id` up
+    retired: tuple[tuple[str, int], ...] = ()  # what the gaps in `tokens` once were
 
     def __post_init__(self) -> None:
         if len(self.tokens) > MAX_TOKENS:
@@ -51,6 +54,14 @@ class Lexicon:
         ):
             if type(id) is not int or not 0 <= id < len(self.tokens) or self.tokens[id] is None:
                 raise VocabError(f"{id!r} is not the id of a token.")
+        if type(self.oov_buckets) is not int or self.oov_buckets < 1:
+            raise VocabError("oov_buckets must be a whole number of at least 1.")
+        if self.oov_buckets > 1 and (
+            self.unk_id is None or self.unk_id + self.oov_buckets > len(self.tokens)
+        ):
+            raise VocabError("The ids for unknown words are missing.")
+        if self.oov_buckets > 1 and self.rules.ngrams:
+            raise VocabError("oov_buckets and ngrams cannot be used together.")
         listed = len(self.tokens) - self.tokens.count(None) - len(set(self.reserved_ids))
         if len(self.ids) != listed + len(self.aliases):
             raise VocabError("A token is listed twice.")

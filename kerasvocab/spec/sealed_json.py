@@ -85,7 +85,9 @@ def reading(format_name: str, data: str | bytes, source: object) -> Iterator[dic
         )
     if content.pop("sha256", None) != digest(content) or version not in range(1, VERSION + 1):
         raise VocabError(
-            f"{source} is damaged or was edited: its checksum does not match its content."
+            f"{source} is damaged or was edited: its checksum does not match its content. "
+            "Restore the file. To change a vocabulary, use its with_tokens, without_tokens and "
+            "with_special_tokens, which move no other id."
         )
     try:
         yield content

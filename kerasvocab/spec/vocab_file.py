@@ -1,7 +1,7 @@
 """The vocabulary file. docs/vocabulary.md describes it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from kerasvocab.errors import VocabError
@@ -15,14 +15,35 @@ _SCALARS = ("pad_id", "unk_id", "start_id", "end_id", "max_word_chars")
 
 
 class Frequencies(NamedTuple):
-    """Each id's occurrences in the corpus, and (count, how many words) for the words left out."""
+    """What a vocabulary knows of its corpus. No id depends on it."""
 
-    counts: tuple[int, ...]
-    left_out: tuple[tuple[int, int], ...] = ()
+    counts: tuple[int, ...]  # each id's occurrences
+    left_out: tuple[tuple[int, int], ...] = ()  # (count, how many words) for those without an id
+    texts: int = 0
+    documents: tuple[int, ...] = ()  # in how many of the texts each id occurs, if that is known
+    idf: tuple[float, ...] = ()  # an imported layer's weights, which it keeps in place of those
 
     @classmethod
     def of(cls, counts: Iterable[int], left_out: Iterable[int] = ()) -> "Frequencies":
-        return cls(tuple(counts), tuple(sorted(Counter(left_out).items(), reverse=True)))
+        return cls(tuple(counts), histogram(Counter(left_out)))
+
+    def resized(self, size: int) -> "Frequencies":
+        """For a vocabulary that has gained ids which never occurred."""
+        zeros = (0,) * (size - len(self.counts))
+        return self._replace(
+            counts=self.counts + zeros,
+            documents=self.documents and self.documents + zeros,
+            idf=self.idf and self.idf + zeros,
+        )
+
+
+def histogram(words_by_count: Mapping[int, int]) -> tuple[tuple[int, int], ...]:
+    return tuple(sorted(words_by_count.items(), reverse=True))
+
+
+def _used(fields: dict[str, object]) -> dict[str, object]:
+    """Fields after version 1 are left out unless they are used, so that no fingerprint moves."""
+    return {name: value for name, value in fields.items() if value}
 
 
 def _lexicon_fields(lexicon: Lexicon) -> dict[str, Any]:
@@ -34,9 +55,12 @@ def _lexicon_fields(lexicon: Lexicon) -> dict[str, Any]:
         "verbatim": list(lexicon.verbatim),
         "aliases": [(store_text(token), id) for token, id in lexicon.aliases],
         "merges": list(lexicon.merges),
-        # Later fields, only where they are in use: the others' fingerprints must not move.
-        **(
-            {"cleaned_verbatim": list(lexicon.cleaned_verbatim)} if lexicon.cleaned_verbatim else {}
+        **_used(
+            {
+                "cleaned_verbatim": list(lexicon.cleaned_verbatim),
+                "stems": [tuple(map(store_text, pair)) for pair in lexicon.stems],
+                "oov_buckets": lexicon.oov_buckets > 1 and lexicon.oov_buckets,
+            }
         ),
     }
 
@@ -50,6 +74,8 @@ def dumps(lexicon: Lexicon, frequencies: Frequencies) -> str:
     content = {
         **_lexicon_fields(lexicon),
         "left_out": frequencies.left_out,
+        **_used({"retired": [(store_text(token), id) for token, id in lexicon.retired]}),
+        **_used({name: getattr(frequencies, name) for name in ("texts", "documents", "idf")}),
         "tokens": list(zip(map(store_text, lexicon.tokens), frequencies.counts, strict=True)),
     }
     return sealed_json.dumps(FORMAT, content)
@@ -63,6 +89,11 @@ def loads(data: str | bytes, source: object) -> tuple[Lexicon, Frequencies]:
             reserved_ids=tuple(content["reserved_ids"]),
             verbatim=tuple(Verbatim(*token) for token in content["verbatim"]),
             cleaned_verbatim=tuple(Verbatim(*t) for t in content.get("cleaned_verbatim", ())),
+            stems=tuple((restore_text(a), restore_text(b)) for a, b in content.get("stems", ())),
+            oov_buckets=content.get("oov_buckets", 1),
+            retired=tuple(
+                (restore_text(token), int(id)) for token, id in content.get("retired", ())
+            ),
             aliases=tuple((restore_text(token), id) for token, id in content["aliases"]),
             merges=tuple((left, right) for left, right in content["merges"]),
             **{name: content[name] for name in _SCALARS},
@@ -70,4 +101,13 @@ def loads(data: str | bytes, source: object) -> tuple[Lexicon, Frequencies]:
         counts = tuple(count for _, count in content["tokens"])
         if not set(map(type, counts)) <= {int}:
             raise VocabError("a count is not a whole number")
-        return lexicon, Frequencies(counts, tuple((int(a), int(b)) for a, b in content["left_out"]))
+        frequencies = Frequencies(
+            counts,
+            tuple((int(a), int(b)) for a, b in content["left_out"]),
+            int(content.get("texts", 0)),
+            tuple(map(int, content.get("documents", ()))),
+            tuple(map(float, content.get("idf", ()))),
+        )
+        if {len(frequencies.documents), len(frequencies.idf)} - {0, len(counts)}:
+            raise VocabError("its lists have unequal lengths")
+        return lexicon, frequencies

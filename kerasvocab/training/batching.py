@@ -1,6 +1,6 @@
 """Batches of texts of about the same length, so that little of a batch is padding."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
@@ -39,7 +39,7 @@ def batch_by_length(
     Args:
         texts: The texts, or a dict or DataFrame of a model's inputs. Or an unbatched
             `tf.data.Dataset` of examples, which is shuffled within a window of 400 batches.
-        labels: One label a text, or a dict of such columns.
+        labels: A number or a name for each text, or a list of them, or a dict of such columns.
         sample_weight: One weight a text.
         batch_size: The number of examples in a batch. One batch may have fewer.
         seed: Makes the order repeatable.
@@ -87,8 +87,15 @@ def _examples(texts: Any, labels: Targets | None, sample_weight: Targets | None)
     if names := list(texts) if isinstance(texts, dict) else text_inputs.column_names(texts):
         inputs: Nested = {name: _column(texts[name]) for name in names}
     else:
-        inputs = tf.concat([tf.constant([], tf.string), *text_inputs.batches(texts)], 0)
-    targets = [columns.numbers_in(part) for part in (labels, sample_weight) if part is not None]
+        inputs = text_inputs.as_tensor(text_inputs.many(texts))
+        inputs = inputs if isinstance(inputs, tf.RaggedTensor) else text_inputs.as_column(inputs)
+    targets = [
+        {name: columns.labels(values) for name, values in part.items()}
+        if isinstance(part, Mapping)
+        else columns.labels(part)
+        for part in (labels, sample_weight)
+        if part is not None
+    ]
     return (inputs, *targets) if targets else inputs
 
 

@@ -1,5 +1,6 @@
 """From the data that users pass to `fit` and `predict`, to batches for the numeric stage."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -13,10 +14,12 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError
 from kerasvocab.graph.checks import plain_errors
 from kerasvocab.inputs import columns
-from kerasvocab.inputs.columns import Inputs, Targets
+from kerasvocab.inputs.columns import Inputs, Nested, Targets
 from kerasvocab.keras_compat.internals import layers_of
 from kerasvocab.layers import whole_model
+from kerasvocab.layers.pad import MaskedPad
 from kerasvocab.training import datasets
+from kerasvocab.training.batching import text_lengths
 from kerasvocab.training.datasets import Examples
 from kerasvocab.training.outputs import Output
 from kerasvocab.training.stages import Encoded, Stages
@@ -31,6 +34,13 @@ class Batches(NamedTuple):
     spec: Examples
     size: int | None  # the number of batches
     dataset: tf.data.Dataset | None = None  # the same, where it needs no Python
+
+
+@dataclasses.dataclass
+class Ready:
+    """Examples that are tensors already, and have been checked."""
+
+    examples: Examples
 
 
 def _of_dataset(dataset: tf.data.Dataset) -> Batches:
@@ -70,27 +80,41 @@ class Feeder:
         self._model, self._stages = model, stages
         self._traced: dict[object, Callable[..., Examples]] = {}
 
+    def forget(self) -> None:
+        """The form of the labels depends on the loss, so a new `compile` needs new traces."""
+        self._traced.clear()
+
     def examples(
         self, x: Inputs, y: Targets | None = None, sample_weight: Targets | None = None
     ) -> tuple[Examples, ...]:
         """(inputs, *targets) as tensors."""
         if y is None and sample_weight is not None:
             raise VocabError("sample_weight needs labels.")
-        stages, targets = self._stages, []
+        outputs, targets = self._stages.outputs, []
         if y is not None:
-            targets.append(
-                stages.outputs.map(
-                    lambda rows, out: columns.numbers(rows, as_rows=stages.takes_token_labels(out)),
-                    y,
-                )
-            )
+            targets.append(outputs.map(self._labels, y))
         if sample_weight is not None:
-            targets.append(stages.outputs.map(lambda rows, _: columns.numbers(rows), sample_weight))
-        return columns.model_inputs(self._model, x), *targets
+            targets.append(outputs.map(lambda rows, _: columns.numbers(rows), sample_weight))
+        return self.inputs(x), *targets
+
+    def inputs(self, x: Inputs) -> Nested:
+        return columns.model_inputs(self._model.input, x, self._stages.is_tagger)
+
+    def _labels(self, values: Targets, output: Output) -> columns.Batch:
+        head, has_steps = output.head, self._stages.takes_token_labels(output)
+        if head is None:
+            if tf.is_tensor(values) and values.dtype == tf.string:  # type: ignore[union-attr]
+                raise VocabError(
+                    "To train on names, give them to the model: TextModel(..., labels=names)."
+                )
+            return columns.numbers(values, as_rows=has_steps)
+        # Lists of whole numbers are names if the names are numbers, and else rows of 0 and 1.
+        lists_names = head.multi_label and all(isinstance(name, int) for name in head.names)
+        return head.targets(columns.labels(values, as_rows=has_steps or lists_names))
 
     def split(
         self, x: Inputs, y: Targets | None, sample_weight: Targets | None, share: float
-    ) -> tuple[Examples, Examples]:
+    ) -> tuple["Ready", "Ready"]:
         """The last examples are held out, as in Keras."""
         if is_stream(x):
             raise VocabError("validation_split cannot divide a dataset. Pass validation_data.")
@@ -101,7 +125,7 @@ class Feeder:
             raise VocabError(f"validation_split={share} leaves one side of {count} examples empty.")
         self._check_labels(examples)
         first, rest = np.split(np.arange(count), [cut])
-        return datasets.select(examples, first), datasets.select(examples, rest)
+        return Ready(datasets.select(examples, first)), Ready(datasets.select(examples, rest))
 
     def batches(
         self,
@@ -114,9 +138,10 @@ class Feeder:
     ) -> Batches:
         x = settled(x)
         if not is_stream(x):
-            examples = self.examples(x, y, sample_weight)
+            examples = x.examples if isinstance(x, Ready) else self.examples(x, y, sample_weight)
             count = _count(examples)
-            self._check_labels(examples)
+            if not isinstance(x, Ready):
+                self._check_labels(examples)
             rows = tf.data.Dataset.range(count)
             rows = rows.shuffle(count, seed=datasets.random_seed()) if shuffle else rows
             chosen = rows.batch(batch_size or 32).map(functools.partial(datasets.select, examples))
@@ -125,12 +150,20 @@ class Feeder:
             raise VocabError("A dataset must yield its own labels and weights, as (texts, labels).")
         return self._stream(x, batch_size, shuffle, self._from_batch)
 
-    def unlabelled(self, x: Inputs, batch_size: int | None, order: np.ndarray | None) -> Batches:
-        """For `predict`. Without a dataset, which takes longer to start than a batch to run."""
+    def unlabelled(
+        self, x: Nested, batch_size: int | None, *, may_sort: bool = True
+    ) -> tuple[Batches, np.ndarray | None]:
+        """For predictions, from a stream or from `inputs`. Also the order, if that has changed.
+
+        It makes no dataset, which takes longer to start than a batch to run.
+        """
         if is_stream(x):
-            return self._stream(x, batch_size, False, lambda b: self._from_batch(b, labelled=False))
+            convert = functools.partial(self._from_batch, labelled=False)
+            return self._stream(x, batch_size, False, convert), None
         examples, size = (x,), batch_size or 32
         count = _count(examples)
+        sorts = may_sort and count > size and _gains_from_sorting(self._model)
+        order = np.argsort(text_lengths(x), kind="stable") if sorts else None
         rows = np.arange(count) if order is None else order
 
         def each() -> Iterator[Examples]:
@@ -140,7 +173,7 @@ class Feeder:
             for start in range(0, count, size):
                 yield datasets.select(examples, rows[start : start + size])
 
-        return Batches(each, datasets.spec_of(examples), math.ceil(count / size))
+        return Batches(each, datasets.spec_of(examples), math.ceil(count / size)), order
 
     def _from_batch(self, batch: object, labelled: bool = True) -> tuple[Examples, ...]:
         parts = batch if isinstance(batch, tuple) else (batch,)
@@ -185,7 +218,7 @@ class Feeder:
 
     def _check_labels(self, examples: tuple[Examples, ...]) -> None:
         """A wrong count is refused before training, and while the rows are in the user's order."""
-        if len(examples) < 2 or not any(map(self._stages.takes_token_labels, self._stages.outputs)):
+        if len(examples) < 2 or not self._stages.is_tagger:
             return
         encode = self._encoder(datasets.spec_of(examples))
         rows = np.arange(datasets.example_count(examples))
@@ -270,6 +303,13 @@ def _epoch(
         stream.__getitem__, random.permutation(count).tolist() if shuffle and count else numbers
     )
     stream.on_epoch_end()
+
+
+def _gains_from_sorting(model: keras.Model) -> bool:
+    is_stateful = any(layer.stateful for layer in layers_of(model, keras.layers.RNN))
+    has_text = any(tensor.dtype == "string" for tensor in model.inputs)
+    varies = any(pad.pad_to == "longest" for pad in layers_of(model, MaskedPad))
+    return varies and has_text and not is_stateful
 
 
 def _ignores_padding(model: keras.Model) -> bool:

@@ -12,16 +12,21 @@ import tensorflow as tf
 
 from kerasvocab.errors import VocabError
 from kerasvocab.graph.checks import plain_errors
-from kerasvocab.inputs import columns
 from kerasvocab.inputs.columns import Inputs, Nested, Targets
 from kerasvocab.keras_compat import cudnn, internals
 from kerasvocab.keras_compat.internals import layers_of, overriding
+from kerasvocab.keras_compat.saving_mends import Fingerprinted
 from kerasvocab.layers import whole_model
-from kerasvocab.layers.pad import MaskedPad
-from kerasvocab.training import feeding, token_targets
-from kerasvocab.training.batching import text_lengths
+from kerasvocab.layers.bag import BagOfTokens
+from kerasvocab.layers.lookup import VocabLookup
+from kerasvocab.spec import sealed_json
+from kerasvocab.training import feeding, label_config, token_targets
+from kerasvocab.training.answers import Answerer
+from kerasvocab.training.heads import Labels, Name
+from kerasvocab.training.spans import Span
 from kerasvocab.training.stages import Encoded, Stages
 from kerasvocab.util import threads
+from kerasvocab.vocab import Vocab
 
 Verbosity = Literal["auto", 0, 1, 2]
 Callbacks: TypeAlias = Sequence[keras.callbacks.Callback] | None
@@ -30,18 +35,28 @@ Logs = float | list[float] | dict[str, float]
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class TextModel(internals.TwoStageModel):
-    """A Functional model with string inputs, made from `(inputs, outputs)` or a list of layers.
+class TextModel(Fingerprinted, internals.TwoStageModel):
+    """A Functional model with string inputs, which can hold the names of its answers.
 
-    `fit`, `evaluate` and `predict` tokenize in `tf.data`, on the host and ahead of the step. The
-    step sees numbers only, so it can run under XLA or a distribution strategy.
+    `fit`, `evaluate` and `predict` tokenize on the host, ahead of the step. The step sees numbers
+    only, so it can run under XLA or a distribution strategy.
+
+    Args:
+        inputs: A list of layers, or with `outputs` the inputs of a Functional model.
+        outputs: The outputs of a Functional model.
+        labels: The names of the output's units, in order; two names for one sigmoid unit; or a
+            `Vocab`, for a model that predicts tokens. For several outputs, a dict of these.
+        multi_label: A text can have any number of the labels. For several outputs, also a dict.
+        threshold: The probability above which such a label, or the second of two, is given.
 
     Example:
         >>> import kerasvocab as kv
         >>> vocab = kv.build_vocab(["good film", "bad film"])
         >>> layers = [kv.VocabLookup(vocab), kv.MaskedPad(), kv.VocabEmbedding(vocab, 8)]
-        >>> TextModel([*layers, keras.layers.GRU(4)]).predict(["good film"], verbose=0).shape
-        (1, 4)
+        >>> layers += [keras.layers.GRU(4), keras.layers.Dense(2, bias_initializer="ones")]
+        >>> model = TextModel(layers, labels=["negative", "positive"])
+        >>> sorted(model.predict_labels(["good film"], top_k=2)[0])
+        ['negative', 'positive']
     """
 
     def __init__(
@@ -49,19 +64,77 @@ class TextModel(internals.TwoStageModel):
         inputs: Nested | Sequence[keras.Layer],
         outputs: Nested = None,
         name: str | None = None,
+        *,
+        labels: Labels | Mapping[str, Labels] | None = None,
+        multi_label: bool | Mapping[str, bool] = False,
+        threshold: float | Mapping[str, float] = 0.5,
         **kwargs: object,
     ) -> None:
         if outputs is None:
             inputs, outputs = _chain(inputs)
         super().__init__(inputs, outputs, name=name, **kwargs)
         self._stages = Stages(self)
+        self._stages.outputs.label(label_config.restored(labels, self), multi_label, threshold)
         self._feeder = feeding.Feeder(self, self._stages)
+        self._answerer = Answerer(self, self._stages, self._feeder)
         whole_model.wire(self)
+
+    @property
+    def labels(self) -> list[Name] | Vocab | dict[str, list[Name] | Vocab] | None:
+        """The names in the order of the units, or the `Vocab`. For several outputs, a dict."""
+        heads = {output.name: output.head for output in self._stages.outputs if output.head}
+        named = {name: head.vocab or list(head.names) for name, head in heads.items()}
+        return (named if len(self.outputs) > 1 else next(iter(named.values()), None)) or None
+
+    @property
+    def vocab(self) -> Vocab:
+        """The vocabulary, where the model has one only. Else ask each lookup for its own."""
+        vocabs = {lookup.vocab for lookup in layers_of(self, VocabLookup)}
+        if len(vocabs) != 1:
+            names = [lookup.name for lookup in layers_of(self, VocabLookup)]
+            raise VocabError(
+                f"The model has {len(vocabs)} vocabularies. Use model.get_layer(name).vocab, "
+                f"with a name among {names}."
+            )
+        return vocabs.pop()
+
+    def get_config(self) -> dict[str, object]:
+        """The layers and the labels, for saving."""
+        return {**super().get_config(), **label_config.of(self._stages.outputs, self)}
+
+    def _adopt(self, original: "TextModel") -> None:
+        config = label_config.of(original._stages.outputs, original)
+        if config:
+            by_place = dict(
+                zip(original._stages.outputs.names, self._stages.outputs.names, strict=True)
+            )
+            labels, multi_label, threshold = (
+                {by_place[name]: value for name, value in config[key].items()}
+                for key in ("labels", "multi_label", "threshold")
+            )
+            self._stages.outputs.label(
+                label_config.restored(labels, original), multi_label, threshold
+            )
+
+    def stored_fingerprint(self) -> str | None:
+        """What weights files and checkpoints record of the labels."""
+        heads = [output.head and output.head.identity for output in self._stages.outputs]
+        return sealed_json.digest(heads) if any(heads) else None
+
+    def check_fingerprint(self, found: str | None) -> None:
+        """Refuse weights that were trained under other names, or under these in another order."""
+        if found and self.stored_fingerprint() not in (None, found):
+            raise VocabError(
+                "These weights were saved with other labels, or with these in another order. Build "
+                "the model with the labels that they were trained with, or load the .keras model."
+            )
 
     def __call__(self, inputs: Inputs | Encoded, *args: object, **kwargs: object) -> Nested:
         is_symbolic = any(map(keras.backend.is_keras_tensor, keras.tree.flatten(inputs)))
         if not (is_symbolic or isinstance(inputs, Encoded)):
-            inputs = columns.model_inputs(self, inputs)
+            inputs = self._feeder.inputs(inputs)
+            if self._answerer.has_words(inputs):
+                return self._answerer.scores_of_words(inputs)
         return super().__call__(inputs, *args, **kwargs)
 
     def call(self, inputs: Nested, training: bool | None = None, mask: Nested = None) -> Nested:
@@ -78,6 +151,8 @@ class TextModel(internals.TwoStageModel):
         self, x: Encoded, y: Nested, y_pred: Nested, sample_weight: Nested = None
     ) -> dict[str, tf.Tensor]:
         """As `keras.Model.compute_metrics`."""
+        if isinstance(x, Encoded):
+            y_pred = self._stages.masked(y_pred, x, "metrics")
         logs = super().compute_metrics(x, y, y_pred, sample_weight)
         if not feeding.has_several_workers(self):
             return logs
@@ -86,10 +161,16 @@ class TextModel(internals.TwoStageModel):
 
     @functools.wraps(keras.Model.compile)
     def compile(self, *args: object, **kwargs: object) -> None:
+        self._feeder.forget()
         # XLA cannot compile cuDNN's ops: "auto" keeps cuDNN, and True gives it up.
         exempt = self._stages.host_layers
+        # Nor has it sparse tensors, which "auto" keeps too.
+        bags = layers_of(self, BagOfTokens)
         if kwargs.get("jit_compile") is True:
+            exempt = [layer for layer in exempt if not (layer in bags and layer.sparse)]
             exempt += layers_of(self, cudnn.CUDNN_LAYERS)
+        else:
+            exempt = [layer for layer in exempt if layer not in bags]
         with overriding(exempt, "supports_jit", True):
             super().compile(*args, **kwargs)
 
@@ -111,7 +192,7 @@ class TextModel(internals.TwoStageModel):
         validation_split: float = 0.0,
         validation_data: Inputs = None,
         shuffle: bool = True,
-        class_weight: Mapping[int, float] | None = None,
+        class_weight: Mapping[Name, float] | None = None,
         sample_weight: Targets | None = None,
         initial_epoch: int = 0,
         steps_per_epoch: int | None = None,
@@ -119,11 +200,10 @@ class TextModel(internals.TwoStageModel):
         validation_batch_size: int | None = None,
         validation_freq: int | list[int] = 1,
     ) -> keras.callbacks.History:
-        """As `keras.Model.fit`."""
+        """As `keras.Model.fit`. With `labels`, `y` and the keys of `class_weight` are names."""
         feeder, x = self._feeder, feeding.settled(x)
         if validation_split and validation_data is None:
-            training, validation_data = feeder.split(x, y, sample_weight, validation_split)
-            x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(training)
+            x, validation_data = feeder.split(x, y, sample_weight, validation_split)
         if validation_data is not None:
             texts, labels, weights = keras.utils.unpack_x_y_sample_weight(validation_data)
             validation_data = feeder.encoded(
@@ -132,10 +212,11 @@ class TextModel(internals.TwoStageModel):
         batches = feeder.encoded(
             feeder.batches(x, y, sample_weight, batch_size, shuffle=shuffle), training=True
         )
+        by_number = self._by_class_number(class_weight)
         is_tagger = len(self.outputs) == 1 and self._stages.outputs[0].has_steps
-        if class_weight and is_tagger and len(batches.element_spec) == 2:
-            weigh = functools.partial(token_targets.class_weights, class_weight=class_weight)
-            batches, class_weight = batches.map(lambda x, y: (x, y, weigh(y))), None
+        if by_number and is_tagger and len(batches.element_spec) == 2:
+            weigh = functools.partial(token_targets.class_weights, class_weight=by_number)
+            batches, by_number = batches.map(lambda x, y: (x, y, weigh(y))), None
         with _running(callbacks):
             return super().fit(
                 batches,
@@ -144,12 +225,22 @@ class TextModel(internals.TwoStageModel):
                 callbacks=callbacks,
                 validation_data=validation_data,
                 shuffle=False,
-                class_weight=class_weight,
+                class_weight=by_number,
                 initial_epoch=initial_epoch,
                 steps_per_epoch=steps_per_epoch,
                 validation_steps=validation_steps,
                 validation_freq=validation_freq,
             )
+
+    def _by_class_number(
+        self, class_weight: Mapping[Name, float] | None
+    ) -> Mapping[Any, float] | None:
+        head = self._stages.outputs[0].head
+        if not class_weight or head is None:
+            return class_weight
+        if head.multi_label:
+            raise VocabError("class_weight needs one label for each text. Use sample_weight.")
+        return {head.number_of(name): weight for name, weight in class_weight.items()}
 
     def evaluate(
         self,
@@ -176,28 +267,41 @@ class TextModel(internals.TwoStageModel):
         callbacks: Callbacks = None,
     ) -> Scores:
         """As `keras.Model.predict`. One string counts as a list of one."""
-        x, order = feeding.settled(x), None
-        if not feeding.is_stream(x):
-            x = columns.model_inputs(self, x)
-            is_one_batch = keras.tree.flatten(x)[0].shape[0] <= (batch_size or 32)
-            if not (is_one_batch or steps or callbacks) and self._gains_from_sorting():
-                order = np.argsort(text_lengths(x), kind="stable")
-        batches = self._feeder.unlabelled(x, batch_size, order)
+        x = feeding.settled(x)
+        x = x if feeding.is_stream(x) else self._feeder.inputs(x)
+        batches, order = self._feeder.unlabelled(x, batch_size, may_sort=not (steps or callbacks))
         with _running(callbacks):
             results = list(self._predict_each(batches, steps, verbose, callbacks))
         if not results:
             raise VocabError("There are no examples: the dataset is empty.")
-        by_output = zip(
-            self._stages.outputs, zip(*map(keras.tree.flatten, results), strict=True), strict=True
-        )
-        joined = [output.join(list(parts), order) for output, parts in by_output]
+        by_output = zip(*map(keras.tree.flatten, results), strict=True)
+        of_words = self._answerer.has_words(batches.spec)
+        joined = [
+            output.join(list(parts), order, of_words)
+            for output, parts in zip(self._stages.outputs, by_output, strict=True)
+        ]
         return keras.tree.pack_sequence_as(results[0], joined)
 
-    def _gains_from_sorting(self) -> bool:
-        is_stateful = any(layer.stateful for layer in layers_of(self, keras.layers.RNN))
-        has_text = any(tensor.dtype == "string" for tensor in self.inputs)
-        varies = any(pad.pad_to == "longest" for pad in layers_of(self, MaskedPad))
-        return varies and has_text and not is_stateful
+    def predict_labels(
+        self, texts: Inputs, top_k: int | None = None, *, batch_size: int | None = None
+    ) -> list[Any] | dict[str, list[Any]]:
+        """A name for each text. For several outputs, a dict of such lists.
+
+        A text has a list of names with `top_k` (the likeliest first), with `multi_label` (those
+        above the threshold), and for a tagger (one for each token, or each word that was given).
+        """
+        return self._answerer.labels(texts, top_k, batch_size)
+
+    def predict_spans(self, texts: Inputs, *, batch_size: int | None = None) -> list[list[Span]]:
+        """For each text, the `(start, end, label)` of what its B-, I- and O tags mark.
+
+        `text[start:end]` is the marked part of the raw text.
+        """
+        return self._answerer.spans(texts, batch_size)
+
+    def signature_outputs(self, inputs: Nested) -> tuple[Nested, dict[str, tf.Tensor]]:
+        """For `kv.export`: the model's outputs, and all that its signature returns, by name."""
+        return self._answerer.for_export(self._feeder.inputs(inputs))
 
     @property
     def _has_steps(self) -> bool:
@@ -207,7 +311,14 @@ class TextModel(internals.TwoStageModel):
         self, batches: feeding.Batches, steps: int | None, verbose: Verbosity, callbacks: Any
     ) -> Iterator[Nested]:
         """Keras's own loop would join the batches as if all had one width and the batch first."""
-        if internals.is_distributed(self):
+        self.make_predict_function()
+        step = lambda batch: self.predict_function([batch])  # noqa: E731
+        if self._answerer.has_words(batches.spec):
+            encoded, step = (
+                batches.each(),
+                self._answerer.traced(self._answerer.scores_of_words, batches.spec),
+            )
+        elif internals.is_distributed(self):
             dataset = self._feeder.encoded(batches, exact_widths=self._has_steps)
             encoded = self.distribute_strategy.experimental_distribute_dataset(dataset)
         else:
@@ -222,12 +333,11 @@ class TextModel(internals.TwoStageModel):
                 steps=steps or batches.size,
                 model=self,
             )
-        self.make_predict_function()
         self.stop_predicting = False
         callbacks.on_predict_begin()
         for number, batch in enumerate(itertools.islice(encoded, steps)):
             callbacks.on_predict_batch_begin(number)
-            outputs = self.predict_function([batch])
+            outputs = step(batch)
             callbacks.on_predict_batch_end(number, {"outputs": outputs})
             yield outputs
             if self.stop_predicting:
@@ -260,8 +370,8 @@ class TextModel(internals.TwoStageModel):
 
     def predict_on_batch(self, x: Inputs) -> Scores:
         """As `keras.Model.predict_on_batch`."""
-        (encoded,) = self._feeder.encode_one(self._feeder.examples(x), exact_widths=self._has_steps)
-        return super().predict_on_batch(encoded)
+        inputs = self._feeder.inputs(x)
+        return self.predict(inputs, keras.tree.flatten(inputs)[0].shape[0], verbose=0)
 
 
 def _running(callbacks: object) -> contextlib.AbstractContextManager[None]:

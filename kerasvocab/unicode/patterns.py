@@ -6,7 +6,7 @@ depends on where the two engines' syntax or Unicode support differ.
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from re import _constants as opcodes  # type: ignore[attr-defined]
 from re import _parser as parser  # type: ignore[attr-defined]
 from typing import Any
@@ -53,20 +53,20 @@ def translate(pattern: str, replacement: str) -> tuple[str, bytes]:
 
 
 def any_of(characters: str) -> str:
-    return _character_class([(ord(char), ord(char)) for char in sorted(set(characters))])
+    return any_in([(ord(char), ord(char)) for char in sorted(set(characters))])
 
 
 def literal_rewrite(text: str) -> bytes:
     return text.replace("\\", "\\\\").encode("utf-8", "surrogatepass")
 
 
-def _character_class(ranges: Ranges) -> str:
+def any_in(ranges: Ranges) -> str:
     if not ranges:
         return r"[^\x00-\x{10ffff}]"
     return "[" + "".join(f"\\x{{{first:x}}}-\\x{{{last:x}}}" for first, last in ranges) + "]"
 
 
-def _union(ranges: Iterable[tuple[int, int]]) -> Ranges:
+def union(ranges: Iterable[tuple[int, int]]) -> Ranges:
     merged: Ranges = []
     for first, last in sorted(ranges):
         if merged and first <= merged[-1][1] + 1:
@@ -76,8 +76,12 @@ def _union(ranges: Iterable[tuple[int, int]]) -> Ranges:
     return merged
 
 
+def without(ranges: Ranges, removed: Iterable[Sequence[int]]) -> Ranges:
+    return _complement(_complement(ranges) + [(first, last) for first, last in removed])
+
+
 def _complement(ranges: Ranges) -> Ranges:
-    edges = [(-1, -1), *_union(ranges), (LAST_POINT + 1, 0)]
+    edges = [(-1, -1), *union(ranges), (LAST_POINT + 1, 0)]
     gaps = [(before[1] + 1, after[0] - 1) for before, after in zip(edges, edges[1:], strict=False)]
     return [(first, last) for first, last in gaps if first <= last]
 
@@ -110,7 +114,7 @@ def _members(opcode: int, argument: Any, flags: int) -> Ranges:
         ranges = ASCII_CATEGORIES[name] if flags & re.ASCII else [(a, b) for a, b in table]
         return _complement(ranges) if "_NOT_" in str(argument) else ranges
     items = [item for item in argument if item[0] is not opcodes.NEGATE]
-    ranges = _union(span for item in items for span in _members(item[0], item[1], flags))
+    ranges = union(span for item in items for span in _members(item[0], item[1], flags))
     return _complement(ranges) if len(items) < len(argument) else ranges
 
 
@@ -123,7 +127,7 @@ def _matched(opcode: int, argument: Any, flags: int) -> Ranges:
     asked = re._compiler.compile(item, flags)  # type: ignore[attr-defined]
     cased = _cased_characters()
     uncased = _complement(_complement(ranges) + [(ord(char), ord(char)) for char in cased])
-    return _union(uncased + [(ord(char), ord(char)) for char in asked.findall(cased)])
+    return union(uncased + [(ord(char), ord(char)) for char in asked.findall(cased)])
 
 
 class _Translator:
@@ -176,7 +180,7 @@ class _Translator:
             # RE2 reads [Ss] as (?i:s), which takes in "ſ" when it merges alternatives.
             # It merges no repeats.
             is_pair = sum(last - first + 1 for first, last in ranges) == 2
-            return _character_class(ranges) + "{1}" * is_pair
+            return any_in(ranges) + "{1}" * is_pair
         if opcode is opcodes.BRANCH:
             branches = [self.sequence(b, flags, repeats, is_last=is_last) for b in argument[1]]
             return f"(?:{'|'.join(branches)})"

@@ -18,16 +18,23 @@ def build(options: Namespace) -> None:
         flags.check_output(
             options.output, *options.files, options.stop_words, marker=flags.VOCAB_MARKER
         )
-    settings = {"size": options.size, "min_count": options.min_count}
+    settings = {
+        "size": options.size,
+        "min_count": options.min_count,
+        "oov_buckets": options.oov_buckets,
+    }
     rules = flags.rules(options, options.kind)
+    stem = flags.stemmer(options)
+    if options.beam and stem:
+        raise VocabError("--stem needs every word in one table, so it does not run with --beam.")
     if options.beam:
         _build_on_beam(options, rules=rules, **settings)
         return
-    counts = kv.Counts(kv.read_texts(*options.files, **flags.reading(options)), rules=rules)
-    if not counts:
+    texts = kv.read_texts(*options.files, **flags.reading(options))
+    vocab = kv.build_vocab(texts, rules=rules, stem=stem, **settings)
+    if not vocab.total_count:
         raise VocabError("The files hold no words, so nothing was written.")
-    vocab = kv.build_vocab(counts, **settings)
-    if len(vocab) == 2:
+    if not vocab.lexicon.ids:
         raise VocabError("--min-count and --size leave no token, so nothing was written.")
     vocab.save(options.output)
     print(
@@ -74,6 +81,7 @@ def report(options: Namespace) -> None:
             "Commonest unknown:",
             *(visible(str(word)[:40]) for word, _ in figures["unknown"]["commonest"][:10]),
         )
+    print(*figures["advice"], sep="\n", end="\n" * bool(figures["advice"]))
     for found in figures["residue"]:
         print(
             f'"{visible(found["token"])}" {page.residue_finding(found)} Remove it with: '

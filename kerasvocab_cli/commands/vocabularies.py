@@ -13,11 +13,16 @@ from kerasvocab_cli import console
 def encode(options: Namespace) -> None:
     vocab = kv.Vocab.load(options.vocab)
     for batch in console.input_batches(options, 2048):
-        for row in vocab.encode(batch):
-            if options.tokens:
-                console.print_json([vocab.tokens[id] for id in row])
-            else:
-                print(" ".join(map(str, row)))
+        if options.offsets:
+            for tokens, places in zip(vocab.tokenize(batch), vocab.offsets(batch), strict=True):
+                console.print_json(
+                    [[token, *place] for token, place in zip(tokens, places, strict=True)]
+                )
+        elif options.tokens:
+            for tokens in vocab.tokenize(batch):
+                console.print_json(tokens)
+        else:
+            print(*(" ".join(map(str, row)) for row in vocab.encode(batch)), sep="\n")
 
 
 def decode(options: Namespace) -> None:
@@ -39,6 +44,7 @@ def inspect(options: Namespace) -> None:
         name: getattr(vocab, name)
         for name in (
             "kind",
+            "fingerprint",
             "pad_id",
             "unk_id",
             "start_id",

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import AWKWARD, any_text, batches, is_same_in_this_python
 
 import kerasvocab as kv
-from kerasvocab.graph import cleaning, distinct, encoder, utf8
+from kerasvocab.graph import cleaning, routes, utf8, word_stream
 from kerasvocab.graph.splitting import splitter_for
 from kerasvocab.inputs import texts
 from kerasvocab.kinds import model_for
@@ -24,6 +24,12 @@ RULES = {
     "keras": kv.TextRules.keras(),
     "odd filters": kv.TextRules.keras(filters="aé.\ud83d", lowercase="ascii"),
     "long separator": kv.TextRules.keras(separator="  ", normalize="NFKC"),
+    "punctuation": kv.TextRules(keep_punctuation=True),
+    "stop words first": kv.TextRules(
+        stop_words=["The", "É", "a.", "σ"], stop_words_first="lowercased"
+    ),
+    "ngrams": kv.TextRules(ngrams=(3, 1, 2), stop_words=["b"]),
+    "bar": kv.TextRules.keras(separator="|", filters=".", ngrams=2, normalize="NFC"),
     "characters": kv.TextRules(split="characters"),
 }
 
@@ -40,19 +46,19 @@ def noisy_vocab(request):
 
 @given(batch=batches, is_large=st.booleans())
 def test_ids_equal_the_oracle(noisy_vocab, batch, is_large):
-    ballast = ["b " * encoder.SMALL_BATCH_BYTES] * is_large
+    ballast = ["b " * routes.SMALL_BATCH_BYTES] * is_large
     assert noisy_vocab.encode(batch + ballast)[: len(batch)] == [
         oracle.encode(t, noisy_vocab) for t in batch
     ]
 
 
 def test_each_route_gives_the_oracles_ids(noisy_vocab):
-    """Alone, a text takes the plain route or the short cut; together, they take the full rules."""
+    """Alone, a text takes one pass or the full rules; in a large batch, it is cut into pieces."""
     batch = noise(600, seed=1)
     expected = [oracle.encode(text, noisy_vocab) for text in batch]
     lookup = noisy_vocab.encoder
     assert [lookup(texts.as_tensor([text])).values.numpy().tolist() for text in batch] == expected
-    assert noisy_vocab.encode(batch) == expected
+    assert noisy_vocab.encode(batch * 4) == expected * 4
 
 
 @pytest.mark.parametrize("rules", RULES.values(), ids=RULES)
@@ -68,7 +74,7 @@ def test_counts_equal_the_oracle(rules, left_out):
 def test_counts_in_many_batches_equal_the_full_rules(kind, monkeypatch):
     """Pieces on both sides of a key's length, whose totals are settled again and again."""
     monkeypatch.setattr(texts, "BATCH_BYTES", 2000)
-    monkeypatch.setattr(distinct, "SPLIT_AT_ONCE_BYTES", 1000)
+    monkeypatch.setattr(word_stream, "SPLIT_AT_ONCE_BYTES", 1000)
     batch = [f"{text} {'Ab' * (n % 5)}{n % 97}" for n, text in enumerate(noise(900))]
     counts = kv.Counts(batch, kind=kind)
     words = splitter_for(counts.rules).words(texts.as_tensor(batch)).values.numpy().tolist()

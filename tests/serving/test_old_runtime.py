@@ -49,5 +49,5 @@ def test_every_kind_runs_on_tensorflow_2_15(tmp_path):
     for model, results in zip(models.values(), json.loads(done.stdout), strict=True):
         for batch, (ids, scores) in zip(BATCHES, results, strict=True):
             expected_ids, expected_scores = model(batch)
-            assert ids == expected_ids.numpy().tolist()
+            assert ids == [row + [0] * (30 - len(row)) for row in expected_ids.numpy().tolist()]
             assert_close(scores, expected_scores)

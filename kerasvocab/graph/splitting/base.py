@@ -29,10 +29,14 @@ class Marks(NamedTuple):
 
 
 class Splitter:
-    """The rules in full, and what the byte-level short cut in `pieces` may assume of them."""
+    """The rules in full, and what the short cuts may assume of them."""
 
     can_cut = False
     ascii_pieces_are_words = False
+    can_excerpt = True  # a word depends on nearby characters only
+    words_hold_spaces = False
+    terminator: str | None = None  # parts the texts in `one_pass`, which needs `mark` to be local
+    context_characters = ""  # those for which it is not
     blank = b" "  # a byte that is in no piece, so that it can part the texts
 
     def __init__(self, rules: TextRules) -> None:
@@ -49,6 +53,9 @@ class Splitter:
         """Texts that need nothing more than splitting."""
         return cleaning.clean_texts(texts, self.rules)
 
+    def raw_points(self, texts: tf.Tensor) -> tf.Tensor:
+        return utf8.decode(texts)
+
     def clean_points(self, texts: tf.Tensor) -> tf.Tensor:
         return normalize.clean(utf8.decode(texts), self.rules)
 
@@ -64,6 +71,9 @@ class Splitter:
         # Eager calls come once a vocabulary, and take less time than tracing would.
         return self.words(texts) if tf.executing_eagerly() else self.traced_words(texts)
 
+    def as_stream(self, words: tf.Tensor) -> tf.Tensor:
+        return words
+
     def stream_of_pieces(self, spelled: tf.Tensor) -> Rows:
         return self.stream(spelled)
 
@@ -71,9 +81,9 @@ class Splitter:
         """Where the pieces start, and where they end."""
         raise NotImplementedError
 
-    def needs_whole_texts(self, texts: tf.Tensor, doubtful_pieces: tf.Tensor) -> tf.Tensor:
-        """Whether this is one of the rare batches in which the short cut could give other words."""
-        return tf.constant(False)
+    def uncuttable(self, texts: tf.Tensor) -> tf.Tensor:
+        """The numbers of the texts whose pieces, each split alone, could give other words."""
+        return tf.zeros([0], tf.int32)
 
     def _cut(self, texts: tf.Tensor) -> pieces.Pieces:
         return pieces.cut(texts, self.edges, self.blank, lowercase=bool(self.rules.lowercase))
@@ -92,10 +102,9 @@ class WordSplitter(Splitter):
         edges = arrays.positions(lanes.as_bytes(bitwise.bitwise_xor(inside, before(inside))))
         return tf.unstack(tf.reshape(edges, [-1, 2]), 2, axis=1)
 
-    def needs_whole_texts(self, texts: tf.Tensor, doubtful_pieces: tf.Tensor) -> tf.Tensor:
-        if self.rules.lowercase is not True:
-            return tf.constant(False)
-        return tf.reduce_any(tf.strings.regex_full_match(doubtful_pieces, _open_sigma()))
+    def uncuttable(self, texts: tf.Tensor) -> tf.Tensor:
+        """Those with a character whose fate hangs on what stands beyond its piece."""
+        return arrays.positions(tf.strings.regex_full_match(texts, _context_bound()))
 
 
 def edges_of(inside: tf.Tensor, starts: tf.Tensor) -> Sequence[tf.Tensor]:
@@ -117,9 +126,10 @@ def subword_classes(edge: int, *keys: tuple[int, str]) -> PointMap:
 
 
 @functools.cache
-def _open_sigma() -> str:
-    """Matches a piece in context where a sigma may be final or not, depending on other pieces."""
-    compatible = unicode_tables.load(unicode_tables.UNICODE)["compatible"]
-    sigma = patterns.any_of("Σ" + "".join(chr(row[0]) for row in compatible if ord("Σ") in row))
-    looked_past = "['.:^`]"
-    return rf"{looked_past}\C*{sigma}\C*|\C*{sigma}\C*{looked_past}"
+def _context_bound() -> str:
+    """Matches a text with a capital sigma, or with what can join an ASCII character."""
+    table = unicode_tables.load(unicode_tables.UNICODE)
+    sigmas = [(row[0], row[0]) for row in table["compatible"] if ord("Σ") in row] + [(0x3A3, 0x3A3)]
+    formats = [(first, last) for first, last in table["format"]]
+    leaning = patterns.any_in(patterns.union([(0x300, 0x36F), (0x20D0, 0x20FF), *formats]))
+    return rf"\C*(?:{patterns.any_in(sigmas)}|{leaning})\C*"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from kerasvocab.graph import utf8
+from kerasvocab.graph import arrays, utf8
 from kerasvocab.graph.arrays import following, previous
 from kerasvocab.graph.lanes import Lanes, after, all_of, any_of, before, negated
 from kerasvocab.graph.splitting.base import (
@@ -35,11 +35,16 @@ class Gpt2(Splitter):
         first = tf.strings.substr(texts, 0, 1)
         return tf.where((first == " ") | (first == ""), texts, " " + texts)
 
+    @property
+    def _cleans(self) -> bool:
+        """If not, even bytes that are not UTF-8 stay as they are."""
+        return bool(self.rules.normalize or self.rules.lowercase or self.rules.strip_accents)
+
     def fully_cleaned(self, texts: tf.Tensor) -> tf.Tensor:
-        """Without any cleaning, even bytes that are not UTF-8 stay as they are."""
-        rules = self.rules
-        cleans = rules.normalize or rules.lowercase or rules.strip_accents
-        return super().fully_cleaned(texts) if cleans else texts
+        return super().fully_cleaned(texts) if self._cleans else texts
+
+    def raw_points(self, texts: tf.Tensor) -> tf.Tensor:
+        return utf8.decode(texts, keep_raw_bytes=not self._cleans)
 
     def clean_points(self, texts: tf.Tensor) -> tf.Tensor:
         return utf8.decode(texts, keep_raw_bytes=True)  # `prepare` has cleaned them
@@ -81,7 +86,12 @@ class Gpt2(Splitter):
         )
         return edges_of(inside, starts)
 
-    def needs_whole_texts(self, texts: tf.Tensor, doubtful_pieces: tf.Tensor) -> tf.Tensor:
-        """The texts may hold the byte that stands between them."""
+    def uncuttable(self, texts: tf.Tensor) -> tf.Tensor:
+        """Those that hold the byte that stands between the texts."""
         data = tf.io.decode_raw(tf.strings.reduce_join(texts), tf.uint8)
-        return tf.equal(tf.reduce_max(data), _NOT_UTF8[0])
+        ends = tf.cumsum(tf.strings.length(texts))
+        return tf.cond(
+            tf.equal(tf.reduce_max(data), _NOT_UTF8[0]),
+            lambda: arrays.search(ends, arrays.positions(tf.equal(data, _NOT_UTF8[0])) + 1),
+            lambda: tf.zeros([0], tf.int32),
+        )

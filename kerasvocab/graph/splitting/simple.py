@@ -22,6 +22,9 @@ class Separator(WordSplitter):
         can_compose = rules.normalize and self._ascii_separators & (LETTERS | set(b"<=>"))
         has_space = ord(" ") in self._ascii_separators
         self.can_cut = len(rules.separator) == 1 and has_space and not can_compose
+        self.words_hold_spaces = not has_space
+        self.can_excerpt = len(rules.separator) == 1
+        self.terminator = rules.separator if self.can_excerpt else None
 
     @property
     def filters(self) -> str:
@@ -69,11 +72,19 @@ class Spaces(Separator):
 class Whole(Splitter):
     """Each text is one word, even an empty one."""
 
+    can_excerpt = False
+
     def words(self, texts: tf.Tensor) -> Rows:
         return Rows(utf8.encode(self.clean_points(texts)), tf.range(tf.size(texts) + 1))
 
 
 class Characters(Splitter):
+    words_hold_spaces = True
+    terminator = " "
+
+    def as_stream(self, words: tf.Tensor) -> tf.Tensor:
+        return utf8.decode(words)[1::2]
+
     def mark(self, points: tf.Tensor) -> Marks:
         is_character = points != utf8.BOUNDARY
         return Marks(points, is_character, is_character)

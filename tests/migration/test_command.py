@@ -1,27 +1,16 @@
 import json
-import pickle
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
-from keras.src.legacy.preprocessing.text import Tokenizer as Legacy
-from support import CORPUS, SHARED, TEXTS, assert_close, served
+from support import SHARED, TEXTS, assert_close, served
 
 import kerasvocab as kv
-from kerasvocab.serving import migrate
+from kerasvocab.migration import old_pipeline
 
 PRE = ["--padding", "pre", "--truncating", "pre"]
-
-
-@pytest.fixture
-def tokenizer(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    legacy = Legacy(filters=" ,!", split="||")  # a small graph; see LIGHT_RULES
-    legacy.fit_on_texts(CORPUS)
-    (tmp_path / "tokenizer.pickle").write_bytes(pickle.dumps(legacy))
-    return legacy
 
 
 def old_model(library, *middle, rows=30, length=6):
@@ -112,7 +101,7 @@ def test_a_keras_3_model_keeps_the_masks_that_it_was_trained_with(cli, tokenizer
 
 def test_a_disagreement_writes_nothing(cli, tokenizer, tmp_path, monkeypatch):
     old_model(keras, keras.layers.Flatten()).save("model.keras")
-    monkeypatch.setattr(migrate, "old_sequences", lambda _, __, batch: [[1]] * len(batch))
+    monkeypatch.setattr(old_pipeline, "_as_the_old_code", lambda *_: "the")
     assert "other ids" in cli(
         "migrate", "tokenizer.pickle", "--model", "model.keras", "-o", "served", *PRE, fails=True
     )

@@ -1,0 +1,109 @@
+"""Where each token stands in its raw text, in code points.
+
+The text is parted into clusters that cleaning cannot reach across. Cleaning each by itself shows
+how many characters it becomes, and so which raw characters each cleaned one comes from.
+"""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from kerasvocab.graph import arrays, normalize, utf8
+from kerasvocab.graph.arrays import Rows, take
+from kerasvocab.graph.splitting import splitter_for
+from kerasvocab.graph.word_encoders import WordEncoder
+from kerasvocab.rules import TextRules
+from kerasvocab.spec.lexicon import Lexicon
+
+
+class Located(NamedTuple):
+    """One entry for each id of the batch."""
+
+    starts: tf.Tensor
+    ends: tf.Tensor
+    opens_word: tf.Tensor
+    indents: tf.Tensor  # 1 for a token that begins with a space, as BPE's can
+    splits: tf.Tensor
+
+
+def obstacle(lexicon: Lexicon) -> str | None:
+    """What keeps a vocabulary's tokens from having places, if anything does."""
+    rules = lexicon.rules
+    cleans = rules.normalize or rules.lowercase or rules.strip_accents
+    obstacles = {
+        "substitutions": rules.substitutions,
+        "stop_words_first": rules.stop_words_first,
+        "ngrams": rules.ngrams,
+        "added tokens": lexicon.verbatim or lexicon.cleaned_verbatim,
+        "prefix_space beside cleaning": rules.prefix_space and cleans,
+        'split="whole" or a longer separator': not splitter_for(rules).can_excerpt,
+    }
+    return next((name for name, is_present in obstacles.items() if is_present), None)
+
+
+def locate(texts: tf.Tensor, rules: TextRules, encoder: WordEncoder) -> Located:
+    splitter = splitter_for(rules)
+    with tf.device(arrays.HOST):
+        prefixed = splitter.prepare(texts) if rules.prefix_space else texts
+        raw = splitter.raw_points(prefixed)
+        cleaned = normalize.clean(raw, rules)
+        firsts, limits = _sources(raw, rules)
+        marks = splitter.mark(cleaned)
+        words = utf8.encode_words(marks.points, marks.kept, marks.starts)
+        kept = arrays.positions(marks.kept)
+        places = kept if marks.places is None else take(marks.places, kept)
+
+        # Tokens as ranges of the words' bytes, and from there of the kept characters.
+        count = tf.size(words.values)
+        ids = encoder(Rows(splitter.as_stream(words.values), tf.range(count + 1)))
+        owners, word_bytes = (
+            arrays.row_numbers(ids.splits),
+            arrays.splits_of(tf.strings.length(words.values)),
+        )
+        begins, ends = take(word_bytes, owners), take(word_bytes, owners + 1)
+        opens_word = tf.range(tf.size(owners)) == take(ids.splits, owners)
+        if encoder.byte_lengths is not None:
+            reached = arrays.splits_of(take(encoder.byte_lengths, ids.values))
+            is_last = tf.range(1, tf.size(owners) + 1) == take(ids.splits, owners + 1)
+            begins += reached[:-1] - take(reached, take(ids.splits, owners))
+            ends = tf.where(is_last, ends, begins + arrays.lengths_of(reached))
+        points = take(marks.points, kept)
+        character_ends = tf.cumsum(utf8.widths(points))
+        first, last = arrays.search(character_ends, begins + 1), arrays.search(character_ends, ends)
+
+        splits = take(ids.splits, words.splits)
+        text_starts = arrays.positions(raw == utf8.BOUNDARY)[:-1] + 1
+        text_starts += tf.strings.length(prefixed) - tf.strings.length(texts)
+        origins = take(text_starts, arrays.row_numbers(splits))
+        parts = (
+            tf.maximum(take(firsts, take(places, first)) - origins, 0),
+            take(limits, take(places, last)) - origins,
+            opens_word,
+            tf.cast(
+                (take(points, first) == ord(" ")) & (take(firsts, take(places, first)) >= origins),
+                tf.int32,
+            ),
+        )
+        at = arrays.positions(ids.values >= 0)
+        return Located(*(take(part, at) for part in parts), arrays.search(at, splits))  # type: ignore[call-arg]
+
+
+def _sources(raw: tf.Tensor, rules: TextRules) -> tuple[tf.Tensor, tf.Tensor]:
+    """For each cleaned code point, where the raw ones that it comes from start and end."""
+    is_boundary = raw == utf8.BOUNDARY
+    opens = tf.ones_like(is_boundary)
+    if rules.normalize:
+        opens = ~normalize.leans_back(raw, rules) | arrays.previous(is_boundary)
+    cluster_splits = tf.concat([arrays.positions(opens), [tf.size(raw)]], 0)
+    count = tf.size(cluster_splits)
+    # Boundaries part the clusters now, so a letter stands in for those between the texts.
+    places = tf.range(tf.size(raw)) + tf.cumsum(tf.cast(opens, tf.int32))
+    parted = arrays.put(
+        tf.fill([tf.size(raw) + count], utf8.BOUNDARY), places, tf.where(is_boundary, ord("a"), raw)
+    )
+    splits = arrays.positions(normalize.clean(parted, rules) == utf8.BOUNDARY) - tf.range(count)
+    clusters = arrays.row_numbers(splits)
+    firsts, limits = take(cluster_splits, clusters), take(cluster_splits, clusters + 1)
+    is_one_to_one = take(arrays.lengths_of(splits) == arrays.lengths_of(cluster_splits), clusters)
+    own = firsts + tf.range(tf.size(clusters)) - take(splits, clusters)
+    return tf.where(is_one_to_one, own, firsts), tf.where(is_one_to_one, own + 1, limits)

@@ -1,0 +1,50 @@
+"""The seam between splitting and a token model: rows of words in, rows of ids out."""
+
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab.graph import arrays
+from kerasvocab.graph.arrays import Rows, take
+
+DROP = -1  # the id of a word that leaves no token
+
+
+class WordEncoder(tf.Module):
+    """From rows of words to rows of ids.
+
+    Args:
+        known: The words that may be one token, with its id. The short cuts look these up.
+        unknown: The one id of every other word, or None if it takes more to find their ids.
+        drops: Whether an id can be DROP.
+    """
+
+    # How many of a text's last ids can change if the text goes on. None: any number.
+    reach: int | None = 1
+    byte_lengths: np.ndarray | None = None  # of each id's part of its word, if there can be several
+
+    def __init__(self, known: dict[bytes, int], unknown: int | None, *, drops: bool) -> None:
+        super().__init__()
+        self.known = lambda: known  # a function, because tf.Module would walk a dict
+        self.unknown, self.drops = unknown, drops
+
+    def __call__(self, words: Rows) -> Rows:
+        raise NotImplementedError
+
+
+class SubwordEncoder(WordEncoder):
+    """Cuts each distinct word of a batch once."""
+
+    reach: int | None = None
+
+    def __init__(self, known: dict[bytes, int], byte_lengths: list[int]) -> None:
+        super().__init__(known, None, drops=False)
+        self.byte_lengths = np.array(byte_lengths, np.int32)
+
+    def each_word(self, words: tf.Tensor) -> Rows:
+        """One row of ids for each word."""
+        raise NotImplementedError
+
+    def __call__(self, words: Rows) -> Rows:
+        distinct, indexes = tf.unique(words.values)
+        ids = arrays.take_rows(self.each_word(distinct), indexes)
+        return Rows(ids.values, take(ids.splits, words.splits))

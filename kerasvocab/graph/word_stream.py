@@ -1,0 +1,112 @@
+"""A batch's words as numbers, for counting. Each distinct piece is split once."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab.graph import arrays, stop_words
+from kerasvocab.graph.arrays import Rows, take
+from kerasvocab.graph.one_pass import one_pass_for
+from kerasvocab.graph.splitting import Splitter, splitter_for
+from kerasvocab.rules import TextRules
+
+SPLIT_AT_ONCE_BYTES = 1 << 20  # the full rules need about a hundred times this much memory
+
+
+class Indexed(NamedTuple):
+    """Each text as a row of indexes into `words`, which may hold a word twice, or an unused one."""
+
+    words: tf.Tensor
+    texts: Rows
+
+    def replacing(self, at: tf.Tensor, others: "Indexed") -> "Indexed":
+        """With other rows for the texts at these ascending places."""
+        shifted = Rows(others.texts.values + tf.size(self.words), others.texts.splits)
+        return Indexed(
+            tf.concat([self.words, others.words], 0), arrays.replace_rows(self.texts, at, shifted)
+        )
+
+    def renamed(self, words: tf.Tensor, is_kept: tf.Tensor | None = None) -> "Indexed":
+        """With these in the place of the words, each listed once."""
+        distinct, numbers = tf.unique(words)
+        rows = self.texts
+        if is_kept is not None:
+            rows = arrays.keep(rows, take(is_kept, rows.values))
+        return Indexed(distinct, Rows(take(numbers, rows.values), rows.splits))
+
+
+def indexed_words(texts: tf.Tensor, rules: TextRules) -> Indexed:
+    """Without the stop words, and with no word listed twice. Runs eagerly."""
+    splitter = splitter_for(rules)
+    with tf.device(arrays.HOST):
+        texts = _prepare(splitter)(texts)
+        found, doubtful = (_by_pieces if splitter.can_cut else _in_one_pass)(texts, splitter)
+        if len(at := tf.unique(doubtful).y):
+            found = found.replacing(at, _in_full(take(texts, at), splitter))
+        drops = rules.stop_words and not rules.stop_words_first
+        return found.renamed(found.words, stop_words.is_kept(found.words, rules) if drops else None)
+
+
+@functools.lru_cache(maxsize=32)
+def _prepare(splitter: Splitter) -> arrays.Traced[tf.Tensor]:
+    return arrays.Traced(splitter.prepare)
+
+
+def _in_full(texts: tf.Tensor, splitter: Splitter) -> Indexed:
+    portions = np.cumsum(tf.strings.length(texts), dtype=np.int64) // SPLIT_AT_ONCE_BYTES
+    sizes = np.unique(portions, return_counts=True)[1]
+    parts = [splitter.words(part) for part in (tf.split(texts, sizes) if len(sizes) else [texts])]
+    lengths = tf.concat([arrays.lengths_of(part.splits) for part in parts], 0)
+    words, indexes = tf.unique(tf.concat([part.values for part in parts], 0))
+    return Indexed(words, Rows(indexes, arrays.splits_of(lengths)))
+
+
+def _in_one_pass(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tensor]:
+    """The words, and the numbers of the texts for which they may be wrong."""
+    one_pass = one_pass_for(splitter)
+    if one_pass is None:
+        return _in_full(texts, splitter), tf.zeros([0], tf.int32)
+    found = one_pass.words(texts)
+    # A word of one character is its own number, which saves making a string of it.
+    longer = arrays.positions(found.lengths > 1)
+    numbers = tf.unique(found.spell(longer)).idx
+    keys = arrays.put(-take(found.points, found.starts) - 1, longer, numbers)
+    places, indexes = _first_of_each(keys)
+    words = tf.strings.unicode_transcode(found.spell(places), "UTF-32-LE", "UTF-8")
+    return Indexed(words, Rows(indexes, found.splits)), found.doubtful
+
+
+def _first_of_each(keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """A place of each distinct key, and each key's number among those."""
+    distinct, indexes = tf.unique(keys)
+    places = np.empty(len(distinct), np.int32)
+    places[indexes.numpy()] = np.arange(len(indexes), dtype=np.int32)
+    return tf.constant(places), indexes
+
+
+def _by_pieces(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tensor]:
+    batch = splitter.cut(texts)
+    numbers = tf.unique(batch.spell(batch.too_long)).idx
+    keys = arrays.put(batch.keys, batch.too_long, tf.cast(numbers, tf.int64) * 256)  # of no length
+    places, indexes = _first_of_each(keys)
+    spelled, rows = batch.spell(places), Rows(indexes, batch.splits)
+    if splitter.ascii_pieces_are_words:
+        unsplit = arrays.positions(arrays.has_non_ascii(spelled))
+    else:
+        unsplit = tf.range(len(spelled))
+    if not len(unsplit):
+        return Indexed(spelled, rows), unsplit
+    inner, unsure = _in_one_pass(take(spelled, unsplit), splitter)
+
+    order = arrays.put(tf.fill([len(spelled)], -1), unsplit, tf.range(len(unsplit)))
+    at = arrays.positions(take(order >= 0, indexes))
+    chosen = take(order, take(indexes, at))
+    inserts = arrays.take_rows(Rows(inner.texts.values + len(spelled), inner.texts.splits), chosen)
+    found = Indexed(tf.concat([spelled, inner.words], 0), arrays.splice(rows, at, inserts))
+    if one_pass_for(splitter) is None:
+        return found, splitter.uncuttable(texts)
+    is_unsure = arrays.put(tf.zeros_like(unsplit, tf.bool), unsure, tf.ones_like(unsure, tf.bool))
+    doubtful_pieces = take(at, arrays.positions(take(is_unsure, chosen)))
+    return found, arrays.search(batch.splits[1:], doubtful_pieces + 1)

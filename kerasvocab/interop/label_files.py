@@ -1,0 +1,125 @@
+"""The names of a model's answers, from wherever an old project keeps them. No code is run."""
+
+import csv
+import os
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerasvocab.corpus import opening
+from kerasvocab.errors import VocabError
+from kerasvocab.interop import containers, finding
+from kerasvocab.interop.pickles import inert
+from kerasvocab.interop.pickles.inert import Inert
+from kerasvocab.spec.lexicon import PAD
+from kerasvocab.util import files
+
+_ENCODERS = ("LabelEncoder", "LabelBinarizer", "MultiLabelBinarizer", "OneHotEncoder")
+_TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".names", ".labels", ".lst")
+
+
+class Names(NamedTuple):
+    names: list[Any]
+    multi_label: bool = False
+
+
+def read_labels(source: object) -> Names:
+    """From a list, a dict in either direction, a scikit-learn encoder, or a file with one."""
+    if not isinstance(source, str | os.PathLike):
+        return _names_in(source, "`labels`")
+    if opening.suffix_of(os.fspath(source)) in _TEXT_SUFFIXES:
+        return _names_in(_text_file(source), source)
+    return _names_in(containers.load(files.read_bytes(source), source), source)
+
+
+def _text_file(path: files.StrPath) -> object:
+    """One name on each line, all on one line, or a number and a name on each."""
+    with opening.utf8_lines(path) as lines:
+        filled = [line.strip() for line in lines if line.strip(" \t\n,;")]
+    if (
+        "".join(filled[:1]).startswith(("[", "{"))
+        and filled[-1].endswith(("]", "}"))
+        and '"' in "".join(filled)
+    ):
+        return containers.parse_json("".join(filled), path)
+    delimiter = next(
+        (mark for mark in "\t,;" if filled and all(mark in line for line in filled)), None
+    )
+    rows = [
+        [cell.strip() for cell in row if cell.strip()]
+        for row in csv.reader(filled, delimiter=delimiter or "\n", skipinitialspace=True)
+    ]
+    if len(rows) == 1:
+        return rows[0]
+    if all(len(row) == 1 for row in rows):
+        return [name for (name,) in rows]
+    for pairs in (rows, rows[1:]):  # without a header, or with one
+        for place in (0, 1):
+            if all(len(row) == 2 and row[place].isdecimal() for row in pairs):
+                return {int(row[place]): row[1 - place] for row in pairs}
+    raise VocabError(f"{path} has several columns, and no numbers. List one name on each line.")
+
+
+def _names_in(value: Any, source: object) -> Names:
+    is_pickled = isinstance(value, Inert)
+    kind = value.name if is_pickled else f"{type(value).__module__}.{type(value).__name__}"
+    if kind.startswith("sklearn.") and kind.endswith(_ENCODERS):
+        return _of_encoder(value.fields if is_pickled else vars(value), kind, source)
+    if kind.endswith("Tokenizer") or (
+        isinstance(value, Mapping) and value.get("class_name") == "Tokenizer"
+    ):
+        return Names(_by_number(finding.find(value, None).content["word_index"], source))
+    if isinstance(value, Mapping):
+        inner = value.get("id2label", next(iter(value.values()), None))
+        is_wrapper = "id2label" in value or (
+            len(value) == 1 and not isinstance(inner, str | Integral)
+        )
+        return _names_in(inner, source) if is_wrapper else Names(_by_number(value, source))
+    listed = inert.array_values(
+        value if is_pickled or isinstance(value, list | tuple) else np.asarray(value)
+    )
+    if (
+        not listed
+        or not all(isinstance(name, str | bytes | Integral | float) for name in listed)
+        or len(listed) < 2 - isinstance(value, list)
+    ):
+        raise VocabError(
+            f"{source} holds {ascii(kind)[1:-1]}, and no list of names, dict of names and numbers, "
+            f"or {', '.join(_ENCODERS)}. Nothing in it was run."
+        )
+    return Names([int(n) if isinstance(n, float) and n.is_integer() else n for n in listed])
+
+
+def _of_encoder(fields: Mapping[Any, Any], kind: str, source: object) -> Names:
+    classes = fields.get("classes_")
+    if features := inert.array_values(fields.get("categories_")):
+        # "if_binary" leaves one column of two, which is how one sigmoid unit is named anyway.
+        if len(features) > 1 or fields.get("drop") not in (None, "if_binary"):
+            raise VocabError(f"The encoder in {source} has several features, or drops a column.")
+        classes = features[0]
+    if classes is None:
+        raise VocabError(f"The encoder in {source} was never fitted.")
+    return Names(_names_in(classes, source).names, kind.endswith("MultiLabelBinarizer"))
+
+
+def _by_number(pairs: Mapping[Any, Any], source: object) -> list[Any]:
+    """The numbers run from 0, or from 1 as a Tokenizer's do, which leaves unit 0 unused."""
+    readings: list[list[Any]] = []
+    keys, values = list(pairs), list(pairs.values())
+    for first in (0, 1):
+        for numbers, names in [(values, keys), (keys, values)]:
+            spelled = list(map(str, numbers))
+            if set(spelled) == {str(number + first) for number in range(len(pairs))}:
+                ranked = sorted(
+                    zip(map(int, spelled), names, strict=True), key=lambda pair: pair[0]
+                )
+                unused = [PAD] * first
+                readings.append(unused + [str(name) if first else name for _, name in ranked])
+        if len({tuple(map(str, reading)) for reading in readings}) == 1:
+            return readings[0]
+        if readings:
+            break
+    problem = "reads both ways" if readings else "does not number its names 0, 1, 2 and so on"
+    raise VocabError(f"The dict in {source} {problem}. Give the names as a list, in order.")

@@ -1,0 +1,1 @@
+"""From an old tokenizer and its model to one TextModel."""

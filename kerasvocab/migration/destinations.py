@@ -1,0 +1,53 @@
+"""Writing a migrated model, as a SavedModel or a `.keras` file, once it has been read back."""
+
+import os
+import zipfile
+from collections.abc import Callable
+
+import keras
+
+from kerasvocab.errors import VocabError
+from kerasvocab.migration.project import Migration
+from kerasvocab.serving import exporting
+from kerasvocab.util import files
+
+
+def is_for_model(source: str, output: str) -> bool:
+    """Whether a source that was given alone is to become a model, and not only a vocabulary."""
+    is_model = source.lower().endswith((".keras", ".h5", ".hdf5"))
+    is_model = is_model or (
+        files.is_folder(source) and "keras_metadata.pb" in files.names_in(source)
+    )
+    return is_model and os.path.splitext(output)[1].lower() != ".json"
+
+
+def writer_for(path: str) -> Callable[[keras.Model, Migration], None]:
+    """Refuses the path at once if something would be lost there."""
+    if not path.endswith(".keras"):
+        if os.path.splitext(path)[1].lower() in (".h5", ".hdf5", ".json", ".keras"):
+            raise VocabError(
+                f"A model is written as a .keras file or a SavedModel folder, not as {path}."
+            )
+        exporting.replacing_export(path)
+        return lambda model, _: exporting.export(model, path)
+    if files.exists(path) and not _is_migrated(path):
+        raise VocabError(f"{path} is not a migrated model, and would be lost. Give another name.")
+
+    def write(model: keras.Model, migration: Migration) -> None:
+        with files.replacing(path) as scratch:
+            model.save(scratch)
+            # These are our own bytes. A Lambda in them was allowed when the old file was opened.
+            reloaded = keras.models.load_model(scratch, safe_mode=False)
+            migration.check(getattr(reloaded, "checked_model", reloaded))
+
+    return write
+
+
+def _is_migrated(path: str) -> bool:
+    with files.local_copy(path) as local:
+        if not zipfile.is_zipfile(local):
+            return False
+        with zipfile.ZipFile(local) as archive:
+            return "config.json" in archive.namelist() and b"kerasvocab>OldModel" in archive.read(
+                "config.json"
+            )

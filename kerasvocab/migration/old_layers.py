@@ -1,0 +1,111 @@
+"""The layers in which an old model stands inside a new one."""
+
+import base64
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from kerasvocab.errors import VocabError
+from kerasvocab.inputs.columns import Nested
+from kerasvocab.keras_compat import freezing, internals, mask_mends
+from kerasvocab.serving.exporting import ops_of
+
+_UNSAFE_OPS = re.compile(
+    r".*PyFunc.*|Debug.*|Print.*|.*(Dataset|File|Files|Reader|Summary|Checkpoint|Rpc|Send|Recv).*|"
+    r"(Save|Restore|Merge|Load).*|ImmutableConst|Abort"
+)
+
+
+def unsafe_op_in(graph: tf.compat.v1.GraphDef) -> str | None:
+    """One that would run Python, or touch files or the network."""
+    return next(filter(_UNSAFE_OPS.fullmatch, sorted(ops_of(graph))), None)
+
+
+@keras.saving.register_keras_serializable("kerasvocab")
+def keras_2_hard_sigmoid(x: tf.Tensor) -> tf.Tensor:
+    """The gate of Keras 2's early LSTMs. Keras 3's function of that name has another slope."""
+    return tf.clip_by_value(0.2 * x + 0.5, 0, 1)
+
+
+@keras.saving.register_keras_serializable("kerasvocab")
+class OldModel(keras.Layer):
+    """Gives a model the bare arrays that it used to get, and masks as its own Keras did."""
+
+    def __init__(self, old_model: keras.Model, keras_version: str, **kwargs: object) -> None:
+        super().__init__(**{**kwargs, "autocast": False})
+        self.old_model, self.keras_version = old_model, keras_version
+        self.supports_masking = True
+        self.built = True
+
+    def call(self, inputs: list[tf.Tensor], training: bool = False) -> Nested:
+        """The model's outputs, without masks."""
+        graph = internals.graph_of(self.old_model)
+        bare = [tf.identity(part) for part in inputs]
+        if graph:
+            bare = [
+                tf.cast(part, like.dtype) for part, like in zip(bare, graph.inputs, strict=True)
+            ]
+        with mask_mends.as_in_keras(self.keras_version):
+            outputs = self.old_model(
+                keras.tree.pack_sequence_as(graph.input, bare) if graph else bare[0],
+                training=training,
+            )
+        return keras.tree.map_structure(lambda part: internals.with_mask(part, None), outputs)
+
+    def compute_mask(self, inputs: object, previous_mask: object) -> None:
+        """None."""
+        return
+
+    def get_config(self) -> dict[str, object]:
+        """The model and its version, for saving."""
+        model = keras.saving.serialize_keras_object(self.old_model)
+        return {**super().get_config(), "old_model": model, "keras_version": self.keras_version}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "OldModel":
+        """The reverse of `get_config`."""
+        settings = dict(config)
+        return cls(keras.saving.deserialize_keras_object(settings.pop("old_model")), **settings)
+
+
+@keras.saving.register_keras_serializable("kerasvocab")
+class FrozenGraph(keras.Layer):
+    """A model that Keras 3 cannot rebuild, as a graph with its weights as constants."""
+
+    def __init__(
+        self, graph: str, input_names: list[str], output_names: list[str], **kwargs: object
+    ) -> None:
+        super().__init__(**{**kwargs, "autocast": False})
+        self._graph, self._names = graph, (tuple(input_names), tuple(output_names))
+        if op := unsafe_op_in(self._definition()):
+            raise VocabError(f"The frozen model holds the op {op}, which is more than arithmetic.")
+        self.supports_jit = False
+        self.built = True
+
+    @classmethod
+    def of(cls, function: tf.types.experimental.ConcreteFunction) -> "FrozenGraph":
+        """From a function of flat tensors."""
+        definition, inputs, outputs = freezing.frozen(function)
+        return cls(base64.b64encode(definition.SerializeToString()).decode(), inputs, outputs)
+
+    def _definition(self) -> tf.compat.v1.GraphDef:
+        return tf.compat.v1.GraphDef.FromString(base64.b64decode(self._graph))
+
+    def call(self, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+        """Run the graph."""
+        return self._function(inputs)
+
+    @functools.cached_property
+    def _function(self) -> Callable[[list[tf.Tensor]], list[tf.Tensor]]:
+        with tf.init_scope():
+            return freezing.thawed(self._definition(), *self._names)
+
+    def get_config(self) -> dict[str, object]:
+        """The graph, for saving."""
+        inputs, outputs = map(list, self._names)
+        names = {"input_names": inputs, "output_names": outputs}
+        return {**super().get_config(), "graph": self._graph, **names}

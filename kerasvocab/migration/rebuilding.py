@@ -1,0 +1,154 @@
+"""A Keras 2 model as a Keras 3 one: rebuilt where that gives the same numbers, else frozen."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from kerasvocab.errors import VocabError, gist_of
+from kerasvocab.inputs.columns import Nested
+from kerasvocab.keras_compat import keras_2
+from kerasvocab.migration.old_layers import FrozenGraph, keras_2_hard_sigmoid
+
+Keras2 = Any  # a layer or model of tf-keras, which is an extra
+_ARITHMETIC: dict[str, Callable[..., keras.KerasTensor]] = {
+    "__operators__.add": keras.ops.add,
+    "math.add": keras.ops.add,
+    "math.subtract": keras.ops.subtract,
+    "math.multiply": keras.ops.multiply,
+    "math.truediv": keras.ops.true_divide,
+    "math.abs": keras.ops.absolute,
+    "math.reduce_mean": keras.ops.mean,
+    "math.reduce_sum": keras.ops.sum,
+    "math.reduce_max": keras.ops.max,
+    "concat": keras.ops.concatenate,
+    "expand_dims": keras.ops.expand_dims,
+    "compat.v1.squeeze": keras.ops.squeeze,
+}
+
+
+def rebuilt(model: Keras2) -> keras.Model:
+    """The same layers and weights. It raises whatever Keras does where a layer has no equal."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return _model(model)
+
+
+def _model(old: Keras2) -> keras.Model:
+    if not old.inputs:
+        raise VocabError(f"the model {old.name!r} is subclassed")
+    tensors = {id(like): _input_like(like) for like in old.inputs}
+
+    def new(values: Nested) -> Nested:
+        return tf.nest.map_structure(lambda value: tensors.get(id(value), value), values)
+
+    layers: dict[int, Callable[..., Nested]] = {}
+    for call in keras_2.calls_of(old):
+        is_new = id(call.layer) not in layers
+        layer = layers[id(call.layer)] = _layer(call.layer) if is_new else layers[id(call.layer)]
+        args = new(call.args)
+        kwargs = {k: v for k, v in new(call.kwargs).items() if v is not None and k != "name"}
+        if isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional) and isinstance(
+            args[0], list
+        ):
+            kwargs["initial_state"], args = args[0][1:], args[0][:1]
+        outputs = layer(*args, **kwargs)
+        if is_new and isinstance(layer, keras.Layer) and not isinstance(layer, keras.Model):
+            layer.set_weights(call.layer.get_weights())
+        flat = zip(tf.nest.flatten(call.outputs), keras.tree.flatten(outputs), strict=True)
+        tensors.update({id(before): after for before, after in flat})
+    inputs, outputs = new(list(old.inputs)), new(list(old.outputs))
+    return keras.Model(_like(old.input, inputs), _like(old.output, outputs), name=old.name)
+
+
+def _like(structure: Nested, flat: list[keras.KerasTensor]) -> Nested:
+    if isinstance(structure, dict):
+        return tf.nest.pack_sequence_as(structure, flat)
+    return flat if len(flat) > 1 else flat[0]
+
+
+def _input_like(old: Keras2) -> keras.KerasTensor:
+    name = old.name.split(":")[0].replace("/", "_")
+    return keras.Input(batch_shape=tuple(old.shape), dtype=old.dtype.name, name=name)
+
+
+def _layer(old: Keras2) -> Callable[..., Nested]:
+    name = type(old).__name__
+    if hasattr(old, "layers") and hasattr(old, "inputs"):
+        return _model(old)
+    if name == "TFOpLambda" and old.symbol in _ARITHMETIC:
+        return lambda *args, **kwargs: _arithmetic(_ARITHMETIC[old.symbol], *args, **kwargs)
+    is_builtin = type(old).__module__.startswith("tf_keras.src.layers")
+    if not is_builtin or name == "Lambda" or not hasattr(keras.layers, name):
+        raise VocabError(f"Keras 3 has no equal of layer {old.name!r} ({name})")
+    return _from_config(name, old.get_config())
+
+
+def _arithmetic(operation: Callable[..., Nested], *args: object, **kwargs: object) -> Nested:
+    """Keras 2's operators passed the mask on, where Keras 3's do not. Its `Add` layer does."""
+    args += tuple(kwargs.pop(name) for name in ("x", "y") if name in kwargs)
+    is_pair = len(args) == 2 and all(map(keras.backend.is_keras_tensor, args))
+    if operation is keras.ops.add and is_pair and args[0].shape == args[1].shape:  # type: ignore[attr-defined]
+        return keras.layers.Add()(list(args))
+    return operation(*args, **kwargs)
+
+
+def _from_config(name: str, config: dict[str, Any]) -> keras.Layer:
+    cls = getattr(keras.layers, name)
+    accepted = {*inspect.signature(cls.__init__).parameters, "name", "trainable"}
+    config = {
+        "negative_slope" if (name, key) == ("LeakyReLU", "alpha") else key: v
+        for key, v in config.items()
+    }
+    # The weights are copied, so how they started does not matter.
+    return cls(
+        **{
+            key: _setting(key, value)
+            for key, value in config.items()
+            if key in accepted and not key.endswith(("initializer", "dtype"))
+        }
+    )
+
+
+def _setting(key: str, value: Any) -> object:
+    if key in ("layer", "backward_layer", "cell") and value:
+        return _from_config(value["class_name"], value["config"])
+    if key == "cells":
+        return [_setting("cell", cell) for cell in value]
+    if key.endswith(("regularizer", "constraint")) and value:
+        library = keras.regularizers if key.endswith("regularizer") else keras.constraints
+        return getattr(library, value["class_name"])(**value["config"])
+    if key == "axis" and isinstance(value, list) and len(value) == 1:
+        return value[0]
+    return keras_2_hard_sigmoid if key.endswith("activation") and value == "hard_sigmoid" else value
+
+
+def frozen(model: Keras2, likes: list[tf.TensorSpec]) -> keras.Model:
+    """A model that predicts the same, and cannot learn. `likes` are its inputs."""
+
+    def run(*flat: tf.Tensor) -> list[tf.Tensor]:
+        inputs = _like(model.input if model.inputs else None, list(flat))
+        return tf.nest.flatten(model(inputs, training=False))
+
+    try:
+        function = tf.function(run).get_concrete_function(*likes)
+        layer = FrozenGraph.of(function)
+    except VocabError:
+        raise
+    except Exception as error:  # the model's layers can raise anything
+        raise VocabError(
+            f"The model can be neither rebuilt nor frozen: {gist_of(error)}"
+        ) from error
+    inputs = [
+        keras.Input(batch_shape=tuple(like.shape), dtype=like.dtype.name, name=like.name)
+        for like in likes
+    ]
+    outputs = layer(inputs)
+    names = getattr(model, "output_names", None) or [None] * len(outputs)
+    named = [
+        keras.layers.Identity(name=name)(part) for name, part in zip(names, outputs, strict=True)
+    ]
+    return keras.Model(_like(None, inputs), _like(model.output if model.inputs else None, named))

@@ -1,0 +1,244 @@
+"""Scoring texts and whole files with an export."""
+
+import contextlib
+import csv
+import itertools
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TextIO
+
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab.corpus import tables
+from kerasvocab.corpus.json_records import Number
+from kerasvocab.corpus.reader import Reader, sources_of
+from kerasvocab.corpus.tables import Column, Record
+from kerasvocab.errors import VocabError, gist_of
+from kerasvocab.graph.checks import plain_errors
+from kerasvocab.inputs import texts
+from kerasvocab.util import files
+from kerasvocab.util.progress import Progress
+
+Row = dict[str, object]
+BATCH = 256
+_DELIMITERS = {".csv": ",", ".tsv": "\t", ".jsonl": None}
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
+_ANSWER = re.compile(r"(.*_)?(label|score|start|end|length)")
+_PREFIX = "predicted_"
+
+
+class Scorer:
+    def __init__(self, path: files.StrPath) -> None:
+        try:
+            self._loaded = tf.saved_model.load(files.resolved(path))
+            self._signature = self._loaded.signatures["serving_default"]
+        except (OSError, KeyError, ValueError, tf.errors.OpError):
+            raise VocabError(
+                f"{path} is not a SavedModel folder with a serving_default signature."
+            ) from None
+        self.inputs: dict[str, tf.TensorSpec] = dict(
+            sorted(self._signature.structured_input_signature[1].items())
+        )
+        if all(spec.dtype != tf.string for spec in self.inputs.values()):
+            raise VocabError(
+                f"{path} does not take text. Make it with kv.export or kerasvocab migrate."
+            )
+
+    def columns_for(self, given: Sequence[Column]) -> dict[str, list[Column]]:
+        """Each input's columns: from `INPUT=COLUMN`, or those of its own name."""
+        named: dict[str, list[Column]] = {}
+        bare = []
+        for column in given:
+            name, _, rest = str(column).partition("=")
+            if name in self.inputs and rest:
+                named.setdefault(name, []).append(int(rest) if rest.isdecimal() else rest)
+            elif column in self.inputs:
+                named[str(column)] = [column]
+            else:
+                bare.append(column)
+        left = [
+            name
+            for name, spec in self.inputs.items()
+            if name not in named and spec.dtype == tf.string
+        ]
+        if bare and not len(bare) == len(left) == 1:
+            raise VocabError(
+                f"The model's inputs are {list(self.inputs)}. Give `column` for each, as "
+                "INPUT=COLUMN."
+            )
+        named |= dict.fromkeys(left, bare) if bare else {}
+        columns = {
+            name: named.get(name, [name if len(self.inputs) > 1 else None]) for name in self.inputs
+        }
+        for name, spec in self.inputs.items():
+            if (width := spec.shape[1:].num_elements() or 1) != len(columns[name]):
+                raise VocabError(
+                    f"Input {name!r} takes {width} values. Give `column` for each, as "
+                    f"{name}=COLUMN."
+                )
+        return columns
+
+    def score(self, cells: Mapping[str, Sequence[Sequence[object]]]) -> list[Row]:
+        """From each input's rows of cells to each row's answers."""
+        tensors = {name: _tensor(cells[name], spec, name) for name, spec in self.inputs.items()}
+        try:
+            with plain_errors():
+                outputs = {
+                    k: _plain(v.numpy()) for k, v in sorted(self._signature(**tensors).items())
+                }
+        except tf.errors.InvalidArgumentError as error:
+            raise VocabError(f"The model refuses these inputs: {gist_of(error)}") from None
+        has_labels = any(name.endswith("label") for name in outputs)
+        shown = {
+            name: values
+            for name, values in outputs.items()
+            if not has_labels or _ANSWER.fullmatch(name)
+        }
+        return [
+            _trimmed(dict(zip(shown, row, strict=True)))
+            for row in zip(*shown.values(), strict=True)
+        ]
+
+    def score_files(
+        self,
+        paths: Sequence[str],
+        reader: Reader,
+        columns: Sequence[Column],
+        batch_size: int = BATCH,
+    ) -> Iterator[tuple[Record, Row]]:
+        by_input = self.columns_for(columns)
+        wanted = [column for listed in by_input.values() for column in listed]
+        sources = [source for path in paths for source in sources_of(path)]
+        records = (r for path, is_one in sources for r in reader.records(path, wanted, is_one))
+        with Progress("Scoring", "rows") as progress:
+            while batch := list(itertools.islice(records, batch_size)):
+                if len(batch[0][2]) < len(wanted):
+                    raise VocabError("The model has several inputs, so the file must be a table.")
+                rows, cells, start = [[row[n] for n in places] for _, row, places in batch], {}, 0
+                for name, listed in by_input.items():
+                    cells[name] = [row[start : start + len(listed)] for row in rows]
+                    start += len(listed)
+                yield from zip(batch, self.score(cells), strict=True)
+                progress.advance(len(batch))
+
+
+def _tensor(rows: Sequence[Sequence[object]], spec: tf.TensorSpec, name: str) -> tf.Tensor:
+    shape = [len(rows), *(size or 1 for size in spec.shape[1:])]
+    if spec.dtype == tf.string:
+        return tf.reshape(texts.as_tensor([cell for row in rows for cell in row]), shape)
+    for cell in (cell for row in rows for cell in row):
+        if not _PLAIN_NUMBER.fullmatch(str(cell).strip()) or "," in str(cell):
+            raise VocabError(
+                f"Input {name!r} takes numbers such as 1.5, and a cell holds {cell!r:.40}."
+            )
+    return tf.reshape(tf.cast(np.array(rows, np.float64), spec.dtype), shape)
+
+
+def _plain(values: np.ndarray) -> list[object]:
+    if values.dtype == object:
+        return np.frompyfunc(lambda text: text.decode("utf-8", "replace"), 1, 1)(values).tolist()
+    is_float = values.dtype.kind not in "biu"  # as short as float32 needs
+    return (values.astype(np.float32).astype(str).astype(float) if is_float else values).tolist()
+
+
+def _trimmed(row: Row) -> Row:
+    """Without the blanks that make an export's lists of labels equally long."""
+    for name, labels in list(row.items()):
+        if name.endswith("label") and isinstance(labels, list):
+            prefix, count = name.removesuffix("label"), len(labels) - labels.count("")
+            row.pop(prefix + "length", None)
+            for key in (prefix + part for part in ("label", "score", "start", "end")):
+                if isinstance(values := row.get(key), list):
+                    row[key] = values[:count]
+    return row
+
+
+def write_scored(scored: Iterable[tuple[Record, Row]], path: files.StrPath) -> int:
+    """Each row's own cells and its answers, as CSV, TSV or JSON Lines. Returns the row count."""
+    suffix = os.path.splitext(files.resolved(path))[1].lower()
+    if suffix not in _DELIMITERS:
+        raise VocabError(f"{path} must end in .csv, .tsv or .jsonl.")
+    delimiter, count = _DELIMITERS[suffix], 0
+    with (
+        files.replacing(path) as scratch,
+        open(scratch, "w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        write = _table_writer(file, delimiter) if delimiter else _json_writer(file)
+        for count, ((names, cells, _), answers) in enumerate(scored, start=1):
+            columns = [*names, *(_free_name(name, names) for name in answers)]
+            if count == 1 and files.exists(path):
+                _require_earlier_scores(path, columns, delimiter)
+            write(columns, [*cells, *answers.values()])
+        if not count:
+            raise VocabError("The input holds no rows, so nothing was written.")
+    return count
+
+
+def _require_earlier_scores(path: files.StrPath, columns: list[str], delimiter: str | None) -> None:
+    """Only a file with the very columns that are about to be written is replaced."""
+    with files.opened(path) as stream:
+        first = stream.readline(1 << 24).decode("utf-8-sig", "replace").rstrip("\r\n")
+    with contextlib.suppress(ValueError, TypeError, csv.Error, RecursionError):
+        found = next(csv.reader([first], delimiter=delimiter)) if delimiter else json.loads(first)
+        if list(found) == (list(map(_as_cell, columns)) if delimiter else columns):
+            return
+    if first:
+        raise VocabError(
+            f"{path} has other columns than these scores, and would be lost. Give another name, or "
+            "delete it first."
+        )
+
+
+def _free_name(name: str, taken: Sequence[str]) -> str:
+    while tables.matches(taken, name):
+        name = _PREFIX + name
+    return name
+
+
+def _json_writer(file: TextIO) -> Callable[[list[str], list[object]], object]:
+    def spelled(value: object) -> str:
+        return (
+            value
+            if isinstance(value, Number)
+            else json.dumps(value, ensure_ascii=False, default=str)
+        )
+
+    return lambda names, cells: file.write(
+        "{"
+        + ", ".join(f"{spelled(n)}: {spelled(c)}" for n, c in zip(names, cells, strict=True))
+        + "}\n"
+    )
+
+
+def _table_writer(file: TextIO, delimiter: str) -> Callable[[list[str], list[object]], object]:
+    writer = csv.writer(file, delimiter=delimiter)
+    header: list[str] = []
+
+    def write(names: list[str], cells: list[object]) -> None:
+        if not header:
+            header.extend(names)
+            writer.writerow(map(_as_cell, names))
+        if names != header:
+            if extra := [name for name in names if name not in header]:
+                raise VocabError(
+                    f"A later row has the new column {extra[0]!r:.40}. Write to a .jsonl file "
+                    "instead."
+                )
+            cells = list(map(dict(zip(names, cells, strict=True)).get, header))
+        writer.writerow(map(_as_cell, cells))
+
+    return write
+
+
+def _as_cell(value: object) -> str:
+    """An apostrophe keeps a spreadsheet from running a text as a formula."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], float):
+        value = value[0]
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    text = "" if value is None else str(value)
+    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text

@@ -1,0 +1,113 @@
+"""Running a model again and again on a growing row of ids."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab.errors import VocabError
+from kerasvocab.inputs.columns import Nested
+from kerasvocab.keras_compat import internals
+from kerasvocab.keras_compat.graphs import FlatGraph, Slot, Step, Values, upstream
+from kerasvocab.keras_compat.internals import layers_of, mask_of, overriding
+from kerasvocab.layers.lookup import VocabLookup
+from kerasvocab.layers.origin import with_origin
+from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.training.outputs import Outputs
+from kerasvocab.vocab import Vocab
+
+
+class Plan:
+    """A model's steps, parted into those that depend on the text so far and those that do not."""
+
+    def __init__(self, model: keras.Model) -> None:
+        functional = internals.graph_of(model)
+        if functional is None or len(functional.outputs) != 1:
+            raise VocabError("Generate takes a TextModel, or a Functional model, with one output.")
+        graph = FlatGraph(functional, lambda inner: layers_of(inner, (VocabLookup, MaskedPad)))
+        (self._output,) = Outputs(functional, graph)
+        labels = getattr(model, "labels", None)
+        step = self._own_lookup(graph, labels if isinstance(labels, Vocab) else None)
+        self.lookup: VocabLookup = step.operation
+        self.vocab, self.ids = self.lookup.vocab, step.outputs[0]
+        self._inputs, self._own_input = graph.inputs, list(upstream(self.ids))[-1]
+        self.prompted = [
+            slot for slot in graph.inputs if slot is not self._own_input
+        ] or graph.inputs
+        self._fixed: list[Step] = []
+        self._looped: list[Step] = []
+        changing = {self.ids}
+        for step in graph.steps:
+            is_looped = not changing.isdisjoint(step.inputs)
+            (self._looped if is_looped else self._fixed).append(step)
+            changing.update(step.outputs if is_looped else ())
+        self.traced: dict[object, Any] = {}
+        self._is_allowed = self._allowed_ids()
+
+    def _own_lookup(self, graph: FlatGraph, vocab: Vocab | None) -> Step:
+        """The lookup of the text that grows."""
+        steps = [step for step in graph.steps if isinstance(step.operation, VocabLookup)]
+        if pad := self._output.padded_by:
+            steps = [slot.source for slot in upstream(pad.inputs[0]) if slot.source in steps]  # type: ignore[misc]
+        steps = [step for step in steps if vocab in (None, step.operation.vocab)]
+        if not steps:
+            raise VocabError(
+                "Generate needs a model that reads the tokens it predicts, through a VocabLookup."
+            )
+        return max(steps, key=lambda step: graph.inputs.index(list(upstream(step.inputs[0]))[-1]))
+
+    def _allowed_ids(self) -> np.ndarray:
+        vocab, units = self.vocab, self._output.shape[-1]
+        if units is None or units < len(vocab) - 2:  # start and end tokens may have come later
+            raise VocabError(
+                f"The model has {units} units, and its vocabulary {len(vocab):,} ids. "
+                "End it with Dense(len(vocab))."
+            )
+        tokens = vocab.tokens + (None,) * units
+        barred = {vocab.pad_id, vocab.start_id} - {vocab.end_id}
+        return np.array([tokens[id] is not None and id not in barred for id in range(units)])
+
+    def fixed_values(self, prompts: list[tf.Tensor]) -> Values:
+        values = dict(zip(self.prompted, prompts, strict=True))
+        if self._own_input not in values:
+            count = (
+                prompts[0].nrows()
+                if isinstance(prompts[0], tf.RaggedTensor)
+                else tf.shape(prompts[0])[0]
+            )
+            values[self._own_input] = tf.fill([count, *self._own_input.tensor.shape[1:]], "")
+        _run(self._fixed, values)
+        return values
+
+    def next_scores(self, fixed: Values, buffer: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        """Logits for the token after each row's first `lengths` ids."""
+        pad = self._output.padded_by
+        if self.lookup.end and pad is None:  # such a model was trained on texts that end with it
+            places = tf.range(tf.shape(buffer)[1])[None]
+            buffer, lengths = (
+                tf.where(places == lengths[:, None], self.vocab.end_id, buffer),
+                lengths + 1,
+            )
+        ids = tf.RaggedTensor.from_tensor(buffer, lengths, row_splits_dtype=tf.int32)
+        values: dict[Slot, Nested] = {**fixed, self.ids: with_origin(ids, self.lookup.origin)}
+        pads = [pad for step in self._looped for pad in layers_of(step.operation, MaskedPad)]
+        with overriding(pads, "truncating", "pre"):
+            _run(self._looped, values)
+        scores = tf.cast(values[self._output.slot], tf.float32)
+        if pad:
+            mask = tf.cast(mask_of(values[pad.outputs[0]]), tf.int32)
+            last = tf.argmax(mask * tf.range(1, tf.shape(mask)[1] + 1), 1, tf.int32)
+            scores = tf.gather(scores, last, batch_dims=1)
+        elif scores.shape.rank != 2:
+            raise VocabError("Generate cannot tell which of the model's steps is the last token's.")
+        are_chances = tf.reduce_all(scores >= 0, -1) & (
+            tf.abs(tf.reduce_sum(scores, -1) - 1) < 0.02
+        )
+        logits = tf.where(are_chances[:, None], tf.math.log(tf.maximum(scores, 1e-37)), scores)
+        return tf.where(self._is_allowed, logits, -np.inf)
+
+
+def _run(steps: list[Step], values: Values) -> None:
+    for step in steps:
+        step.run(values, **step.training_option(False))

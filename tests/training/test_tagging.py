@@ -1,0 +1,96 @@
+"""Taggers on lists of words, and their spans in the raw text."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+from support import assert_close, signature_of
+
+import kerasvocab as kv
+from kerasvocab.training.spans import spans_of
+
+TAGS = ["O", "B-PER", "I-PER", "B-LOC"]
+WORDS = [["Hello", ",", "Jean-Luc", "Smith"], ["Zoë", "sat", "in", "Rome"], ["Rome"]]
+Y = [["O", "O", "B-PER", "I-PER"], ["B-PER", "O", "O", "B-LOC"], ["B-LOC"]]
+TAG_OF = {"jean": 1, "zoë": 1, "luc": 2, "smith": 2, "rome": 3}
+
+
+@pytest.fixture(scope="module")
+def vocab():
+    return kv.build_vocab(WORDS).with_start_end()
+
+
+def knowing(vocab, max_len=None, markers=False, **padding):
+    """A tagger that has the answers in its embedding."""
+    lookup = kv.VocabLookup(vocab, start=markers, end=markers)
+    front = [lookup, kv.MaskedPad(max_len, **padding), kv.VocabEmbedding(vocab, 4)]
+    model = kv.TextModel([*front, layers.Dense(4, "softmax", use_bias=False)], labels=TAGS)
+    model.set_weights([np.eye(4)[[TAG_OF.get(token, 0) for token in vocab]], 3 * np.eye(4)])
+    return model
+
+
+@pytest.mark.parametrize("options", [{}, {"max_len": 9, "markers": True, "padding": "pre"}])
+def test_each_word_has_one_tag(vocab, options):
+    """ "Jean-Luc" is two tokens, and the comma is none."""
+    model = knowing(vocab, **options)
+    assert model.predict_labels(WORDS, batch_size=2) == Y
+    assert model.predict(WORDS, 2, verbose=0).argmax(-1)[:2].tolist() == [
+        [0, 0, 1, 2],
+        [1, 0, 0, 3],
+    ]
+    model.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    assert_close(model.evaluate(WORDS, Y, verbose=0), [np.log(1 + 3 * np.exp(-3)), 1])
+    wrong = [["O", "O", "O", "I-PER"], *Y[1:]]
+    assert_close(model.evaluate(kv.batch_by_length(WORDS, wrong), verbose=0)[1], 8 / 9)
+    with pytest.raises(kv.VocabError, match="Row 2 .* 1 words and 2 labels"):
+        model.fit(WORDS, [*Y[:2], ["O", "O"]], verbose=0)
+
+
+def test_spans_and_the_export_point_into_the_raw_text(vocab, tmp_path):
+    model = knowing(vocab, 6, markers=True, pad_to="longest")
+    texts = ["ﬁne 👍🏽, ZOË  Smith!", "", "Rome, Jean-Luc in Rome"]  # the last word is cut off
+    found = [
+        [(text[start:end], label) for start, end, label in spans]
+        for text, spans in zip(texts, model.predict_spans(texts), strict=True)
+    ]
+    assert found == [[("ZOË  Smith", "PER")], [], [("Rome", "LOC"), ("Jean-Luc", "PER")]]
+    answer = signature_of(model, tmp_path)(text=["Zoë, Rome", ""])
+    assert answer["length"] == [2, 0]
+    assert answer["label"] == [["B-PER", "B-LOC", "", "", "", ""], [""] * 6]
+    assert (answer["start"][0], answer["end"][0]) == ([0, 5, 0, 0, 0, 0], [3, 9, 0, 0, 0, 0])
+    assert np.shape(answer["output_0"]) == (2, 6, 4)
+
+
+def test_a_subword_tagger_marks_whole_words():
+    vocab = kv.build_vocab(WORDS, kind="bpe", size=262)
+    body = [layers.Bidirectional(layers.GRU(8, return_sequences=True)), layers.Dense(4, "softmax")]
+    front = [kv.VocabLookup(vocab), kv.MaskedPad(), kv.VocabEmbedding(vocab, 8)]
+    model = kv.TextModel(front + body, labels=TAGS)
+    model.compile(keras.optimizers.Adam(0.05), "sparse_categorical_crossentropy")
+    model.fit(WORDS * 40, Y * 40, batch_size=3, verbose=0)
+    assert model.predict_spans(["Zoë sat in Rome"]) == [[(0, 3, "PER"), (11, 15, "LOC")]]
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ("B-A B-A I-A", [(0, 1, "A"), (1, 3, "A")]),
+        ("I-A I-B O I-B", [(0, 1, "A"), (1, 2, "B"), (3, 4, "B")]),
+        ("S-A B-A E-A I-A", [(0, 1, "A"), (1, 3, "A"), (3, 4, "A")]),
+        ("LOC LOC O", [(0, 2, "LOC")]),
+    ],
+)
+def test_tagging_schemes(tags, expected):
+    assert spans_of(tags.split(), range(9), range(1, 10), [1] * 9) == expected
+
+
+def test_word_lists_and_batches_are_never_confused(vocab):
+    assert vocab.encode([["in", "Rome"], ["sat"]]) == vocab.encode(["in Rome", "sat"])
+    batches = [["in Rome", "Zoë sat"], ["sat"]]
+    assert vocab.encode(batches) == vocab.encode(["in Rome", "Zoë sat", "sat"])
+    unclear = [["in", "New York", *["sat"] * 20], ["Rome"]]
+    for call in (vocab.encode, kv.build_vocab, knowing(vocab).predict_labels):
+        with pytest.raises(kv.VocabError, match="unclear.*'New York' holds a space"):
+            call(unclear)
+    assert list(map(len, knowing(vocab).predict_labels(tf.ragged.constant(unclear)))) == [22, 1]
