@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN = PYTHONPATH=examples TF_CPP_MIN_LOG_LEVEL=2 $(VENV)/bin/python
 
-.PHONY: demo test test-slow test-oldest runtime lint vocabs benchmarks
+.PHONY: demo test test-slow test-oldest runtime servers lint vocabs benchmarks
 
 demo: $(VENV)/with-demo
 	$(RUN) examples/train_imdb.py $(ARGS)
 
-test: $(VENV)/with-test
+test: $(VENV)/with-test $(VENV)/with-serving-api
 	$(VENV)/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 test-slow:
@@ -18,6 +18,9 @@ test-oldest:
 
 # A bare TensorFlow 2.15, on which `make test` then runs exports. It needs Python 3.11.
 runtime: .venv-runtime/with-runtime
+
+# MLflow's REST server and conda-forge's libtensorflow, for `make test-slow`. It needs micromamba.
+servers: .venv-servers/with-servers
 
 lint: $(VENV)/with-test $(VENV)/with-lint
 	$(VENV)/bin/ruff check .
@@ -30,6 +33,10 @@ vocabs: $(VENV)/with-demo
 
 benchmarks: $(VENV)/with-test .venv-peers/with-peers
 	$(RUN) benchmarks/words.py
+	$(RUN) benchmarks/languages.py
+	$(RUN) benchmarks/interfaces.py
+	$(RUN) benchmarks/served.py
+	$(RUN) benchmarks/bags.py
 	$(RUN) benchmarks/training.py
 	$(RUN) benchmarks/subword_training.py
 	$(RUN) benchmarks/corpus_files.py
@@ -42,6 +49,11 @@ $(VENV)/with-%: setup.cfg | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 
+# Only its messages are used, and it would replace TensorFlow with its own release.
+$(VENV)/with-serving-api: | $(VENV)/with-test
+	$(VENV)/bin/python -m pip install --quiet --no-deps tensorflow-serving-api==2.19.1
+	touch $@
+
 .venv-peers/with-peers: benchmarks/peer-requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet -r benchmarks/peer-requirements.txt
@@ -50,4 +62,10 @@ $(VENV)/with-%: setup.cfg | $(VENV)/bin/python
 .venv-runtime/with-runtime:
 	$(PYTHON) -m venv .venv-runtime
 	.venv-runtime/bin/python -m pip install --quiet --no-compile tensorflow-cpu==2.15.1
+	touch $@
+
+.venv-servers/with-servers:
+	$(PYTHON) -m venv .venv-servers
+	.venv-servers/bin/python -m pip install --quiet --no-compile tensorflow-cpu==2.19.1 "mlflow>=3,<4"
+	micromamba create --quiet --yes -p ./.venv-servers/libtensorflow -c conda-forge "libtensorflow=2.19.1=cpu*"
 	touch $@

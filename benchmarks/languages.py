@@ -1,46 +1,35 @@
-"""Corpora in a dozen languages: words at their real frequencies, with capitals and punctuation."""
+"""Words in twelve languages, against TextVectorization. Arguments narrow the languages down."""
 
-import numpy as np
-import wordfreq
+import sys
 
-# The comma, the marks that end a sentence, and the quotation marks.
-_WESTERN = (",", "...!?", "“”")
-PUNCTUATION = {
-    "en": _WESTERN,
-    "de": (",", "...!?", "„“"),
-    "fr": (",", "...!?", "«»"),
-    "tr": _WESTERN,
-    "vi": _WESTERN,
-    "ru": (",", "...!?", "«»"),
-    "el": (",", "...!;", "«»"),
-    "ar": ("،", "...!؟", "«»"),
-    "hi": (",", "।।।!?", "“”"),
-    "ko": _WESTERN,
-    "zh": ("，", "。。。！？", "“”"),
-    "ja": ("、", "。。。！？", "「」"),
-}
-UNSPACED = ("zh", "ja")
+import keras
+import tensorflow as tf
+from corpora import PUNCTUATION, UNSPACED, corpus
+from timing import in_graph, ratio
+
+import kerasvocab as kv
+
+SIZE, LENGTH = 20_000, 128
 
 
-def corpus(language: str, count: int, seed: int = 0) -> list[str]:
-    """Texts of one to three sentences, each of 5 to 20 words."""
-    frequencies = wordfreq.get_frequency_dict(language)
-    words, weights = np.array(list(frequencies), object), np.array(list(frequencies.values()))
-    if language == "el":  # wordfreq folds the final sigma away
-        words = np.array([w[:-1] + "ς" if w.endswith("σ") else w for w in words], object)
-    random = np.random.default_rng(seed)
-    drawn = iter(random.choice(words, count * 60, p=weights / weights.sum()))
-    comma, ends, (opening, closing) = PUNCTUATION[language]
-    space = "" if language in UNSPACED else " "
+def row(language: str) -> list[float]:
+    seen, unseen = corpus(language, 50_000), corpus(language, 12_800, seed=1)
+    split = "character" if language in UNSPACED else "whitespace"
 
-    def sentence() -> str:
-        parts = []
-        for place, luck in enumerate(random.random(random.integers(5, 21))):
-            word = next(drawn)
-            word = word.capitalize() if place == 0 or luck < 0.05 else word
-            word = word.upper() if 0.05 <= luck < 0.053 else word
-            word = opening + word + closing if 0.5 < luck < 0.51 else word
-            parts.append(word + comma if luck > 0.92 else word)
-        return space.join(parts).removesuffix(comma) + ends[random.integers(len(ends))]
+    def adapted() -> keras.Layer:
+        layer = keras.layers.TextVectorization(SIZE, split=split, output_sequence_length=LENGTH)
+        layer.adapt(tf.data.Dataset.from_tensor_slices(seen).batch(1024))
+        return layer
 
-    return [space.join(sentence() for _ in range(random.integers(1, 4))) for _ in range(count)]
+    ratios = [ratio(lambda: kv.build_vocab(seen, size=SIZE), adapted, 3)]
+    lookup, pad = kv.VocabLookup(kv.build_vocab(seen, size=SIZE)), kv.MaskedPad(LENGTH)
+    contenders = (lambda batch: pad(lookup(batch)), adapted())
+    for size, count in [(256, 12_800), (32, 6400), (1, 500)]:
+        ratios.append(ratio(*(in_graph(each, unseen[:count], size) for each in contenders), 9))
+    return ratios
+
+
+if __name__ == "__main__":
+    print("The peer's time over ours\nLanguage   Build     256      32       1")
+    for code in sys.argv[1:] or PUNCTUATION:
+        print(f"{code:8}", *(f"{value:7.2f}" for value in row(code)), flush=True)

@@ -37,11 +37,12 @@ def compare(model: str, texts: list[str], in_graph_peers: dict, other_peers: dic
     }
     race(
         f"{model}, batches of 256 ({agreeing:,} of {len(texts):,} rows equal those of tokenizers)",
-        {name: in_graph(layer, texts, 256) for name, layer in graphs.items()}
-        | {
-            f"{name}, outside the graph": over(encode, in_batches(texts, 256))
-            for name, encode in others.items()
-        },
+        {name: in_graph(layer, texts, 256) for name, layer in graphs.items()},
+    )
+    race(
+        "The same from Python's strings, against peers outside the graph",
+        {"kerasvocab": in_graph(graphs["kerasvocab"], texts, 256, from_strings=True)}
+        | {name: over(encode, in_batches(texts, 256)) for name, encode in others.items()},
     )
     unbroken_runs(vocab)
 

@@ -7,18 +7,26 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 
-def race(
-    title: str, contenders: dict[str, Callable[[], Any]], rounds: int = 7, *, warm_up: bool = True
-) -> None:
-    """Print each contender's median time, and how many times as fast the first one is."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for number in range(rounds + warm_up):
-        for name, run in contenders.items():
-            gc.collect()
+def _times(runs: list[Callable[[], Any]], rounds: int) -> list[list[float]]:
+    """Each one's seconds in each round, after a round of warming up."""
+    times: list[list[float]] = [[] for _ in runs]
+    for _ in range(rounds + 1):
+        for seconds, run in zip(times, runs, strict=True):
+            gc.collect(1)
             start = time.perf_counter()
             run()
-            if number >= warm_up:
-                times[name].append(time.perf_counter() - start)
+            seconds.append(time.perf_counter() - start)
+    return [seconds[1:] for seconds in times]
+
+
+def ratio(ours: Callable[[], Any], peer: Callable[[], Any], rounds: int) -> float:
+    """The median of the peer's time over ours."""
+    return statistics.median(b / a for a, b in zip(*_times([ours, peer], rounds), strict=True))
+
+
+def race(title: str, contenders: dict[str, Callable[[], Any]], rounds: int = 7) -> None:
+    """Print each contender's median time, and how many times as fast the first one is."""
+    times = dict(zip(contenders, _times(list(contenders.values()), rounds), strict=True))
     ours = next(iter(times.values()))
     print(f"\n{title}")
     for name, seconds in times.items():
@@ -43,11 +51,15 @@ def over(function: Callable[[Any], Any], batches: Iterable[Any]) -> Callable[[],
     return run
 
 
-def in_graph(function: Callable[[Any], Any], texts: list[str], size: int) -> Callable[[], None]:
-    """`function` inside tf.function, over batches that are tensors already."""
+def in_graph(
+    function: Callable[[Any], Any], texts: list[str], size: int, *, from_strings: bool = False
+) -> Callable[[], None]:
+    """`function` inside tf.function. Batches are tensors already, unless it is `from_strings`."""
     import tensorflow as tf
 
     traced = tf.function(
         lambda batch: function(batch), input_signature=[tf.TensorSpec([None], tf.string)]
     )
+    if from_strings:
+        return over(lambda batch: traced(tf.constant(batch)), in_batches(texts, size))
     return over(traced, [tf.constant(batch) for batch in in_batches(texts, size)])

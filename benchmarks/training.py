@@ -33,11 +33,25 @@ def whole_models(texts: np.ndarray, labels: np.ndarray) -> None:
         keras.layers.Embedding(5002, 64, mask_zero=True),
     ]
     peer = keras.Sequential(front + head())
+    unpadded = keras.Sequential(
+        [
+            keras.Input((), dtype="string"),
+            adapted(list(texts[5000:]), None),
+            keras.layers.Lambda(lambda ids: ids[:, :500]),
+            keras.layers.Embedding(5002, 64, mask_zero=True),
+            *head(),
+        ]
+    )
+    by_length = kv.batch_by_length(texts[5000:], labels[5000:], batch_size=BATCH)
     examples = tf.data.Dataset.from_tensor_slices((texts[5000:], labels[5000:]))
     runs = {
-        "TextModel": (ours, kv.batch_by_length(texts[5000:], labels[5000:], batch_size=BATCH)),
+        "TextModel": (ours, by_length),
+        "TextVectorization, in our batches by length": (unpadded, by_length),
         # Untuned like ours, so that no stall at the end of an epoch counts against the peer.
-        "TextVectorization": (peer, untuned(examples.shuffle(20_000).batch(BATCH).prefetch(4))),
+        "TextVectorization, padded to 500": (
+            peer,
+            untuned(examples.shuffle(20_000).batch(BATCH).prefetch(4)),
+        ),
     }
     for model, _ in runs.values():
         model.compile("adam", "binary_crossentropy")
@@ -64,7 +78,7 @@ def whole_models(texts: np.ndarray, labels: np.ndarray) -> None:
             model.set_weights(weights)
             accuracies.append(f"{np.mean((predictions[name]()[:, 0] > 0.5) == labels[:5000]):.1%}")
         print(f"  {name}, held-out accuracy after each epoch:", *accuracies)
-    race("predict on 5,000 raw reviews", predictions, 11)
+    race("predict on 5,000 raw reviews", predictions, 5)
 
 
 def packed_rnn(texts: np.ndarray) -> None:

@@ -18,8 +18,8 @@ import kerasvocab as kv
 UDHR = Path(__file__).parent / "../../shared/data/udhr.jsonl.gz"
 
 
-def adapted(texts: list[str]) -> keras.Layer:
-    layer = keras.layers.TextVectorization(5002, output_sequence_length=500)
+def adapted(texts: list[str], length: int | None = 500) -> keras.Layer:
+    layer = keras.layers.TextVectorization(5002, output_sequence_length=length)
     layer.adapt(tf.data.Dataset.from_tensor_slices(texts).batch(1024))
     return layer
 
@@ -43,9 +43,9 @@ def encoding(title: str, texts: list[str], singles: bool) -> None:
         15,
     )
     legacy = fitted(Legacy, texts)
-    ours = in_graph(layers["kerasvocab"], texts, 256)
+    ours = in_graph(layers["kerasvocab"], texts, 256, from_strings=True)
     race(
-        "The same",
+        "The same, from Python's strings",
         {"kerasvocab": ours, "legacy Tokenizer and pad_sequences": lambda: padded(legacy, texts)},
         3,
     )
@@ -97,14 +97,6 @@ if __name__ == "__main__":
             "legacy fit_on_texts": lambda: fitted(Legacy, reviews),
         },
         7,
-    )
-    race(
-        "Fitting, encoding and padding",
-        {
-            name: lambda kind=kind: padded(fitted(kind, reviews), reviews)
-            for name, kind in [("kv.Tokenizer", kv.Tokenizer), ("legacy Tokenizer", Legacy)]
-        },
-        5,
     )
     if UDHR.exists():
         with gzip.open(UDHR, "rt", encoding="utf-8") as lines:

@@ -161,7 +161,7 @@ def resealed(text, **changes):
     [
         (lambda text: text[:200], "cut off"),
         (lambda text: text.replace('["film", 2],\n', ""), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "version 99, newer"),
+        (lambda text: text.replace('"version": 2', '"version": 99'), "version 99, newer"),
         (lambda text: '{"the": 1}', "import_vocab"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: resealed(text, pad_id=999), "999 is not the id"),

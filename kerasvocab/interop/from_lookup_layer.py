@@ -213,6 +213,7 @@ def _tokens(saved: Fields) -> list[Any]:
     ids = inert.array_values(weights[1]) if len(weights) > 1 else None
     if ids and len(ids) == len(tokens) and all(type(id) is int for id in ids):
         tokens = [tokens[place] for place in sorted(range(len(ids)), key=ids.__getitem__)]
+    tokens = [str(token) if isinstance(token, np.str_) else token for token in tokens]
     return [
         token.decode("utf-8", "surrogateescape") if isinstance(token, bytes) else token
         for token in tokens

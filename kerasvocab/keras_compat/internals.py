@@ -76,6 +76,12 @@ def nodes_of(graph: Functional) -> list[Node]:
     ]
 
 
+def named(result: keras.KerasTensor, name: str) -> keras.KerasTensor:
+    """Name the operation that made a tensor, as `keras.ops` offers no way to."""
+    result._keras_history.operation.name = name
+    return result
+
+
 def takes_training(operation: object) -> bool:
     return isinstance(operation, keras.Layer) and operation._call_has_training_arg
 

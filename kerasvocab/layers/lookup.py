@@ -164,7 +164,7 @@ class VocabLookup(Fingerprinted, keras.Layer):
             word_splits = arrays.splits_of(tf.maximum(lengths, 1))
             places = arrays.spans(word_splits[:-1], word_splits[:-1] + lengths).values
             filled = tf.fill(word_splits[-1:], Origin.of(vocab).empty_id)
-            values = arrays.put(filled, places, rows.values)
+            values = tf.ensure_shape(arrays.put(filled, places, rows.values), [None])
             ids = tf.RaggedTensor.from_row_splits(
                 values, arrays.take(word_splits, splits), validate=False
             )

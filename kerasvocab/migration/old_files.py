@@ -16,6 +16,7 @@ import keras
 from kerasvocab.errors import VocabError, gist_of
 from kerasvocab.interop import containers
 from kerasvocab.interop.containers import MAX_DECOMPRESSED_BYTES
+from kerasvocab.keras_compat import loading_mends
 from kerasvocab.serving.exporting import graph_in, ops_of
 from kerasvocab.util import extras, files
 
@@ -73,7 +74,7 @@ def load(
                 f"{path} holds the architecture alone. Give its weights file with `weights`."
             )
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), loading_mends.applied():
                 warnings.simplefilter("ignore")
                 model = _open(library, local, configs[0] if is_architecture else None, allow_code)
                 if weights is not None:
@@ -86,15 +87,11 @@ def load(
 
 
 def _open(library: ModuleType, path: Path, architecture: object, allow_code: bool) -> keras.Model:
-    # Keras 3.0 to 3.6 wrote this name, which later releases do not find by themselves.
-    renamed = {"OrthogonalInitializer": library.initializers.Orthogonal}
     if architecture is None:
-        return library.models.load_model(
-            str(path), renamed, compile=False, safe_mode=not allow_code
-        )
+        return library.models.load_model(str(path), compile=False, safe_mode=not allow_code)
     if library is keras:
         plain = {**architecture, "compile_config": None}  # type: ignore[dict-item]
-        return keras.saving.deserialize_keras_object(plain, renamed, safe_mode=not allow_code)
+        return keras.saving.deserialize_keras_object(plain, safe_mode=not allow_code)
     return library.models.model_from_json(json.dumps(architecture))
 
 

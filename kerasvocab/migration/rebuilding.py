@@ -1,5 +1,6 @@
 """A Keras 2 model as a Keras 3 one: rebuilt where that gives the same numbers, else frozen."""
 
+import functools
 import inspect
 import warnings
 from collections.abc import Callable
@@ -10,7 +11,7 @@ import tensorflow as tf
 
 from kerasvocab.errors import VocabError, gist_of
 from kerasvocab.inputs.columns import Nested
-from kerasvocab.keras_compat import keras_2
+from kerasvocab.keras_compat import internals, keras_2
 from kerasvocab.migration.old_layers import FrozenGraph, keras_2_hard_sigmoid
 
 Keras2 = Any  # a layer or model of tf-keras, which is an extra
@@ -80,37 +81,32 @@ def _layer(old: Keras2) -> Callable[..., Nested]:
     if hasattr(old, "layers") and hasattr(old, "inputs"):
         return _model(old)
     if name == "TFOpLambda" and old.symbol in _ARITHMETIC:
-        return lambda *args, **kwargs: _arithmetic(_ARITHMETIC[old.symbol], *args, **kwargs)
+        return functools.partial(_arithmetic, old)
     is_builtin = type(old).__module__.startswith("tf_keras.src.layers")
     if not is_builtin or name == "Lambda" or not hasattr(keras.layers, name):
         raise VocabError(f"Keras 3 has no equal of layer {old.name!r} ({name})")
     return _from_config(name, old.get_config())
 
 
-def _arithmetic(operation: Callable[..., Nested], *args: object, **kwargs: object) -> Nested:
-    """Keras 2's operators passed the mask on, where Keras 3's do not. Its `Add` layer does."""
+def _arithmetic(old: Keras2, /, *args: object, **kwargs: object) -> Nested:
     args += tuple(kwargs.pop(name) for name in ("x", "y") if name in kwargs)
-    is_pair = len(args) == 2 and all(map(keras.backend.is_keras_tensor, args))
-    if operation is keras.ops.add and is_pair and args[0].shape == args[1].shape:  # type: ignore[attr-defined]
-        return keras.layers.Add()(list(args))
-    return operation(*args, **kwargs)
+    # Keras 3 would call it "add", say, which a layer may be called already.
+    return internals.named(_ARITHMETIC[old.symbol](*args, **kwargs), old.name)
 
 
 def _from_config(name: str, config: dict[str, Any]) -> keras.Layer:
     cls = getattr(keras.layers, name)
-    accepted = {*inspect.signature(cls.__init__).parameters, "name", "trainable"}
+    accepted = {*inspect.signature(cls.__init__).parameters, "name"}
     config = {
         "negative_slope" if (name, key) == ("LeakyReLU", "alpha") else key: v
         for key, v in config.items()
     }
     # The weights are copied, so how they started does not matter.
-    return cls(
-        **{
-            key: _setting(key, value)
-            for key, value in config.items()
-            if key in accepted and not key.endswith(("initializer", "dtype"))
-        }
-    )
+    kept = [key for key in config if key in accepted and not key.endswith(("initializer", "dtype"))]
+    layer = cls(**{key: _setting(key, config[key]) for key in kept})
+    if not config.get("trainable", True):
+        layer.trainable = False
+    return layer
 
 
 def _setting(key: str, value: Any) -> object:

@@ -24,7 +24,8 @@ def spans_of(
     spans: list[Span] = []
     is_inside = is_open = False
     for number, (tag, start, end) in enumerate(zip(tags, starts, ends, strict=False)):
-        if start >= end:  # a space that is a token of its own
+        is_last_piece = number + 1 == len(tags) or opens_word[number + 1]
+        if start >= end and is_last_piece:  # a space that belongs to no word
             continue
         if number and not opens_word[number]:
             if is_inside:

@@ -284,7 +284,6 @@ REFUSED = {
     "nested too deeply": lambda: b"[" * 100_000,
     "decompresses to more": lambda: gzip.compress(bytes(200_000)),
     "standardize='json.dumps'": lambda: pickle.dumps({"config": {"standardize": json.dumps}}),
-    "ngrams=2": lambda: pickle.dumps({"config": {"standardize": None, "ngrams": 2}}),
     "were not saved": lambda: pickle.dumps({"config": {"standardize": None}, "weights": []}),
     "holds no Tokenizer": lambda: (
         b"\x80\x02}(K\x01" + b"2\x86" * 200 + b"Nu."

@@ -37,8 +37,8 @@ def chain(*layers):
 
 
 def attending(x):
-    x = L.LayerNormalization()(x + L.MultiHeadAttention(2, 2)(x, x))
-    return L.GlobalAveragePooling1D()(x)
+    x = L.LayerNormalization()(L.Add()([x, L.MultiHeadAttention(2, 2)(x, x)]))
+    return (x := L.GlobalAveragePooling1D()(x)) + tf.abs(x)
 
 
 BODIES = {
@@ -64,7 +64,7 @@ BODIES = {
 def test_keras_2_layers_are_rebuilt(tokenizer, name, capsys):
     old = keras_2(BODIES[name](), mask_zero=name != "convolution")
     model = migrated(tokenizer, old)
-    assert "rebuilt in Keras 3" in capsys.readouterr().err
+    assert "model       Keras 2, rebuilt in Keras 3" in capsys.readouterr().err.splitlines()
     model.save("new.keras")
     loaded = keras.models.load_model("new.keras")
     assert_close(loaded(SAMPLES), old(padded(tokenizer)))

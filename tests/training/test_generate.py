@@ -92,7 +92,7 @@ def test_greedy_output_equals_the_plain_loop(marked, kind, options):
 
 def test_a_translator_stops_each_row_saves_and_exports(marked, tmp_path):
     model = translator(marked)
-    sources, targets = ["good", "bad film", "story"], ["the cast was great", "awful", ""]
+    sources, targets = ["good", "bad film", "story"], ["the||cast||was||great", "awful", ""]
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.Adam(0.1), loss)
     model.fit([sources * 80, targets * 80], targets * 80, batch_size=3, verbose=0)
@@ -111,7 +111,7 @@ def test_sampling_follows_the_temperature_top_k_and_seed(marked):
 
     def drawn(seed):
         generator = kv.Generate(model, max_tokens=20, temperature=2, top_k=2, seed=seed)
-        return " ".join(generator.predict([""] * 100)).split()
+        return "||".join(generator.predict([""] * 100)).split("||")
 
     words = drawn(1)
     assert set(words) == {"good", "bad"}

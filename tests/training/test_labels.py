@@ -153,7 +153,7 @@ def test_names_travel_and_guard_the_weights(light_vocab, tmp_path):
     other = pooled(light_vocab, labels=sorted(NAMES))
     other.set_weights([0 * weights for weights in other.get_weights()])
     for name in ("a.weights.h5", "model.keras"):
-        with pytest.raises(kv.VocabError, match="other labels"):
+        with pytest.raises(ValueError, match="other labels"):
             other.load_weights(tmp_path / name)
     assert not any(weights.any() for weights in other.get_weights())
     with pytest.raises(kv.VocabError, match="other labels"):
