@@ -30,6 +30,7 @@ def row(language: str) -> list[float]:
 
 
 if __name__ == "__main__":
+    keras.config.disable_interactive_logging()
     print("The peer's time over ours\nLanguage   Build     256      32       1")
     for code in sys.argv[1:] or PUNCTUATION:
         print(f"{code:8}", *(f"{value:7.2f}" for value in row(code)), flush=True)

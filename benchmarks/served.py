@@ -25,7 +25,8 @@ import sys, time, tensorflow as tf
 session = tf.compat.v1.Session(graph=tf.Graph())
 marks = [time.perf_counter()]
 signature = tf.compat.v1.saved_model.load(session, ["serve"], sys.argv[1]).signature_def
-(feed,), outputs = signature["serving_default"].inputs.values(), signature["serving_default"].outputs
+default = signature["serving_default"]
+(feed,), outputs = default.inputs.values(), default.outputs
 marks.append(time.perf_counter())
 for text in ["A wonderful film!", "Très bien 你好 👍🏽"]:
     session.run(outputs["output_0"].name, {feed.name: [text]})

@@ -24,7 +24,8 @@ def positions(flags: tf.Tensor) -> tf.Tensor:
 
 
 def take(values: Array, indexes: tf.Tensor) -> tf.Tensor:
-    return tf.raw_ops.GatherV2(params=values, indices=indexes, axis=0)
+    """GatherNd is several times as fast as Gather, which wakes more threads for a few thousand."""
+    return tf.raw_ops.GatherNd(params=values, indices=tf.expand_dims(indexes, -1))
 
 
 def put(values: tf.Tensor, indexes: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
@@ -65,6 +66,12 @@ def as_string(values: tf.Tensor) -> tf.Tensor:
     """A tensor's bytes as one string. A serialized tensor ends with them."""
     serialized, byte_count = tf.io.serialize_tensor(values), tf.size(values) * values.dtype.size
     return tf.strings.substr(serialized, tf.strings.length(serialized) - byte_count, byte_count)
+
+
+def slices_of(values: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Runs of int32 values, each as a string of their bytes."""
+    from_end = starts - tf.size(values)
+    return tf.strings.substr(tf.io.serialize_tensor(values), from_end * 4, lengths * 4)
 
 
 def id_slices(ids: tf.Tensor, starts: tf.Tensor, limits: tf.Tensor) -> tf.Tensor:

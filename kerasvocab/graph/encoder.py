@@ -11,7 +11,6 @@ import tensorflow as tf
 
 from kerasvocab.graph import arrays, cleaning, excerpts
 from kerasvocab.graph.arrays import Rows
-from kerasvocab.graph.checks import require
 from kerasvocab.graph.excerpts import Limit
 from kerasvocab.graph.ngrams import Ngrams
 from kerasvocab.graph.routes import Routes
@@ -21,8 +20,6 @@ from kerasvocab.graph.word_encoders import WordEncoder
 from kerasvocab.spec.lexicon import Lexicon, Verbatim
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util import forks
-
-MAX_BATCH_BYTES = 250_000_000  # byte offsets into the ids, four bytes each, must fit in 32 bits
 
 
 def _finder(
@@ -93,11 +90,5 @@ class Encoder(tf.Module):
         return self._encode_prepared(self._splitter.prepare(texts))
 
     def _encode_prepared(self, texts: tf.Tensor) -> Rows:
-        size = tf.reduce_sum(tf.cast(tf.strings.length(texts), tf.int64), axis=0)
-        message = (
-            f"A batch may hold at most {MAX_BATCH_BYTES:,} bytes of text. Use smaller batches."
-        )
-        with require(size <= MAX_BATCH_BYTES, message):
-            texts = tf.identity(texts)
-        rows = self._routes(texts, size)
+        rows = self._routes(texts)
         return arrays.keep(rows, rows.values >= 0) if self.words.drops else rows

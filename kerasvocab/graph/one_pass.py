@@ -7,6 +7,7 @@ full rules. The table is filled by running those rules, so it cannot drift from 
 
 import dataclasses
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from kerasvocab.graph import arrays, normalize, utf8
 from kerasvocab.graph.arrays import Rows, take
 from kerasvocab.graph.splitting import Splitter
 from kerasvocab.rules import TextRules
-from kerasvocab.unicode import unicode_tables
+from kerasvocab.unicode import patterns, unicode_tables
 
 # An entry is, from its lowest bit: the cleaned character, what it fears of the character before
 # it, what it does to the one after it, and its role.
@@ -31,6 +32,17 @@ _TABLE_SIZE = 0x1FB01  # its last entry stands for all later characters
 _NUKTA, _THAI_TONE = 7, 107  # combining classes that are often stacked, and in the right order
 
 
+class Doubts(NamedTuple):
+    """Where the table may not hold."""
+
+    places: tf.Tensor  # of the code points, in a column
+    splits: tf.Tensor  # which code points belong to which text
+
+    def texts(self) -> tf.Tensor:
+        """The numbers of the texts whose words may be wrong, with repeats."""
+        return arrays.search(self.splits[1:], tf.cast(self.places, tf.int32) + 1)
+
+
 class Words(NamedTuple):
     """A batch's words, as places in its cleaned code points."""
 
@@ -38,14 +50,14 @@ class Words(NamedTuple):
     starts: tf.Tensor
     lengths: tf.Tensor
     splits: tf.Tensor  # which words belong to which text
-    doubtful: tf.Tensor  # the numbers of the texts whose words may be wrong, with repeats
+    doubts: Doubts
 
     def spell(self, at: tf.Tensor | None = None) -> tf.Tensor:
         """All words or some, in UTF-32, for which no code point has to be encoded."""
         starts, lengths = (
             part if at is None else take(part, at) for part in (self.starts, self.lengths)
         )
-        return tf.strings.substr(arrays.as_string(self.points), starts * 4, lengths * 4)
+        return arrays.slices_of(self.points, starts, lengths)
 
 
 class OnePass:
@@ -64,6 +76,23 @@ class OnePass:
         # It uses no table of a vocabulary's, so its calls can be inlined and run side by side.
         self.words = arrays.subgraph(self._words, inline=True)
 
+    def are_single(self, characters: list[int]) -> np.ndarray:
+        """Whether each is a word by itself, as a Han character is."""
+        return self._table[np.minimum(characters, _TABLE_SIZE - 1)] >> _ROLE == _SINGLE
+
+    def plain_word(self, near: list[int]) -> str:
+        """A pattern for words that the rules leave as they are, in the scripts of `near`."""
+        points = np.arange(_TABLE_SIZE)
+        is_letter = (self._table >> _ROLE == _LETTER) & (self._table & _POINT_MASK == points)
+        is_letter &= np.isin(points >> 7, np.array([0, *near]) >> 7)
+        is_letter &= self._table & _SIGMA << _CAUSES == 0
+        first, later = (
+            np.flatnonzero(is_letter & (self._table & (63 - harmless) << _FEARS == 0)).tolist()
+            for harmless in (_SIGMA, _SIGMA | _NO_BASE)
+        )
+        ranges = (patterns.union([(p, p) for p in listed]) for listed in (first, later))
+        return "".join(map(patterns.any_in, ranges)) + "*"
+
     def _words(self, texts: tf.Tensor) -> Words:
         ended = tf.strings.join([texts, self._terminator])
         splits, raw = tf.raw_ops.UnicodeDecode(
@@ -80,7 +109,7 @@ class OnePass:
             bitwise.bitwise_and(bitwise.right_shift(before, _CAUSES - _FEARS), entries),
             63 << _FEARS,
         )
-        doubtful = arrays.search(splits[1:], arrays.positions(clashes) + 1)
+        doubts = Doubts(tf.where(clashes), splits)
 
         is_letter = padded >= _LETTER << _ROLE
         in_run = is_letter[1:-1]
@@ -101,7 +130,7 @@ class OnePass:
         starts = arrays.positions(opens)
         lengths = arrays.positions(closes) - starts + 1
         points = bitwise.bitwise_and(entries, _POINT_MASK)
-        return Words(points, starts, lengths, arrays.search(starts, splits), doubtful)
+        return Words(points, starts, lengths, arrays.search(starts, splits), doubts)
 
 
 @functools.lru_cache(maxsize=32)
@@ -120,18 +149,29 @@ class OnePassIds(tf.Module):
         super().__init__()
         self._words = one_pass.words
         spelled = {word.decode("utf-8", "replace"): id for word, id in known.items()}
-        longer = {w.encode("utf-32-le"): id for w, id in spelled.items() if len(w) > 1}
-        single = {ord(word): id for word, id in spelled.items() if len(word) == 1}
-        self._longer = arrays.string_table(longer, unknown)
-        self._single = arrays.int_table(single, unknown, np.int32)
+        commonest = [ord(word[0]) for word in itertools.islice(spelled, 1000) if word] or [0]
+        self.is_unspaced = bool(one_pass.are_single(commonest).mean() > 0.3)
+        self.is_ascii = all(map(str.isascii, itertools.islice(spelled, 200)))
+        self._plain_word = rf"[\x00-\x7f]*|{one_pass.plain_word(commonest)}"
+        self._by_spelling = arrays.string_table(
+            {word.encode("utf-32-le"): id for word, id in spelled.items()}, unknown
+        )
+        if self.is_unspaced:  # where most words are one character, few strings have to be made
+            single = {ord(word): id for word, id in spelled.items() if len(word) == 1}
+            self._by_point = arrays.int_table(single, unknown, np.int32)
 
-    def __call__(self, texts: tf.Tensor) -> tuple[Rows, tf.Tensor]:
-        """The ids, and the numbers of the texts for which they may be wrong."""
+    def is_plain_word(self, pieces: tf.Tensor) -> tf.Tensor:
+        """A quick test that many words fail. A piece in ASCII is always one word."""
+        return tf.strings.regex_full_match(pieces, self._plain_word)
+
+    def __call__(self, texts: tf.Tensor) -> tuple[Rows, Doubts]:
         words = self._words(texts)
+        if not self.is_unspaced:
+            return Rows(self._by_spelling.lookup(words.spell()), words.splits), words.doubts
         longer = arrays.positions(words.lengths > 1)
-        ids = self._single.lookup(take(words.points, words.starts))
-        ids = arrays.put(ids, longer, self._longer.lookup(words.spell(longer)))
-        return Rows(ids, words.splits), words.doubtful
+        ids = self._by_point.lookup(take(words.points, words.starts))
+        ids = arrays.put(ids, longer, self._by_spelling.lookup(words.spell(longer)))
+        return Rows(ids, words.splits), words.doubts
 
 
 def _probe(splitter: Splitter, points: np.ndarray, pattern: str) -> np.ndarray:
@@ -197,12 +237,10 @@ def _table_for(splitter: Splitter) -> np.ndarray:
     roles, needs_base, written = _roles(splitter)
     values, splits = _cleaned(rules)
     lengths, images = np.diff(splits), np.append(values, 0)[splits[:-1]]
-    visible_parts = np.diff(np.append(0, np.cumsum(roles[values] != _SEPARATOR))[splits])
-    role = np.where(
-        lengths == 1,
-        roles[images],
-        np.where((lengths > 0) & (visible_parts == 0), _SEPARATOR, _UNFIT),
-    )
+    is_visible = (roles[values] != _SEPARATOR) & ~needs_base[values]  # as "´" is a space and a mark
+    visible_parts = np.diff(np.append(0, np.cumsum(is_visible))[splits])
+    only_parts = (lengths > 0) & (roles[images] == _SEPARATOR) & (visible_parts == 0)
+    role = np.where(lengths == 1, roles[images], np.where(only_parts, _SEPARATOR, _UNFIT))
     fears = np.where(needs_base[images], _NO_BASE, 0)
     causes = np.where(role == _LETTER, _ANYTHING, _ANYTHING | _NO_BASE)
 

@@ -32,7 +32,7 @@ class Pieces(NamedTuple):
     splits: tf.Tensor  # which pieces belong to which text
     keys: tf.Tensor  # each piece as `key_of` has it
     too_long: tf.Tensor  # the positions of the pieces that fit no key
-    high_lanes: tf.Tensor  # how many lanes before each hold a byte beyond ASCII
+    high_lanes: tf.Tensor  # where those start that hold a byte beyond ASCII
 
     def spell(self, at: tf.Tensor | None = None) -> tf.Tensor:
         """All pieces or some, from the lowercased text."""
@@ -40,13 +40,12 @@ class Pieces(NamedTuple):
             return tf.strings.substr(self.lowered, self.starts, self.lengths)
         return tf.strings.substr(self.lowered, take(self.starts, at), take(self.lengths, at))
 
-    def may_be_beyond_ascii(self, at: tf.Tensor) -> tf.Tensor:
-        """Whether each of these pieces shares a lane with such a byte."""
-        starts = take(self.starts, at)
-        firsts, lasts = (
-            bitwise.right_shift(n, 3) for n in (starts, starts + take(self.lengths, at) + 7)
-        )
-        return take(self.high_lanes, lasts) > take(self.high_lanes, firsts)
+    def near_other_characters(self) -> tf.Tensor:
+        """The ascending places of the pieces that share a lane with a byte beyond ASCII."""
+        firsts = tf.maximum(arrays.search(self.starts, self.high_lanes + 1) - 1, 0)
+        return tf.unique(
+            arrays.spans(firsts, arrays.search(self.starts, self.high_lanes + 8)).values
+        ).y
 
 
 def cut(
@@ -71,9 +70,7 @@ def cut(
         splits=arrays.search(starts, text_starts),
         keys=_keys(data.values, starts, lengths),
         too_long=arrays.positions(lengths > KEY_BYTES),
-        high_lanes=arrays.splits_of(
-            tf.cast(tf.not_equal(tf.bitcast(data.high, tf.int64), 0), tf.int32)
-        ),
+        high_lanes=arrays.positions(tf.bitcast(data.high, tf.int64)) * 8,
     )
 
 

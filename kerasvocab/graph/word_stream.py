@@ -75,7 +75,7 @@ def _in_one_pass(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tens
     keys = arrays.put(-take(found.points, found.starts) - 1, longer, numbers)
     places, indexes = _first_of_each(keys)
     words = tf.strings.unicode_transcode(found.spell(places), "UTF-32-LE", "UTF-8")
-    return Indexed(words, Rows(indexes, found.splits)), found.doubtful
+    return Indexed(words, Rows(indexes, found.splits)), found.doubts.texts()
 
 
 def _first_of_each(keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

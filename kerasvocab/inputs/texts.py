@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
-from kerasvocab.graph.encoder import MAX_BATCH_BYTES
+from kerasvocab.graph.routes import MAX_BATCH_BYTES
 from kerasvocab.inputs import word_lists
 from kerasvocab.util import forks, threads
 from kerasvocab.util.progress import Progress

@@ -33,7 +33,7 @@ _COARSE_WIDTHS = np.array([base << power for power in range(3, 29) for base in (
 def _copy_rows(rows: Rows, width: tf.Tensor | int, pad_id: int, empty_id: int | None) -> tf.Tensor:
     """The common case, ten times as fast as a gather: decoding strings pads them with zeros."""
     ids = rows.values - pad_id if pad_id else rows.values
-    packed = arrays.id_slices(arrays.as_string(ids), rows.splits[:-1], rows.splits[1:])
+    packed = arrays.slices_of(ids, rows.splits[:-1], arrays.lengths_of(rows.splits))
     if empty_id is not None:
         packed = tf.where(tf.equal(packed, b""), np.int32(empty_id - pad_id).tobytes(), packed)
     dense = tf.io.decode_raw(packed, tf.int32, fixed_length=width * 4)

@@ -5,13 +5,17 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from kerasvocab.graph.routes import SMALL_BATCH_BYTES
+from kerasvocab.graph.routes import LARGE_BATCH_BYTES, SMALL_BATCH_BYTES
 from kerasvocab.util import files
 
 FILE = "assets.extra/tf_serving_warmup_requests"
 _MODEL_NAME = b"kerasvocab warm-up"  # the server ignores it, and it shows that the file is ours
 # One for each route. Each is a request by itself, since a server may limit the size of a batch.
-TEXTS = ["Warm up.", "e\u0301 ΟΔΟΣ 你好 👍🏽", "Wärm" + " " * SMALL_BATCH_BYTES + "up."]
+TEXTS = [
+    "Warm up.",
+    "e\u0301 ΟΔΟΣ 你好 👍🏽",
+    *("Wärm" + " " * size + "up." for size in (SMALL_BATCH_BYTES, LARGE_BATCH_BYTES)),
+]
 
 Request = Mapping[str, tf.Tensor]
 

@@ -42,7 +42,9 @@ def test_the_rest_of_a_long_text_is_not_tokenized(unit, monkeypatch):
     vocab, sizes, original = kv.build_vocab(CORPUS), [], Routes.__call__
     model = kv.TextModel([kv.VocabLookup(vocab), kv.MaskedPad(128)])
     expected = vocab.encode(unit * 200)[:128]
-    monkeypatch.setattr(Routes, "__call__", lambda *a: sizes.append(int(a[2])) or original(*a))
+    monkeypatch.setattr(
+        Routes, "__call__", lambda *a: sizes.append(len(a[1].numpy()[0])) or original(*a)
+    )
     with untraced():
         assert model(tf.constant([unit * 1_000_000])).numpy().tolist() == [expected]
     assert 0 < sum(sizes) < 10_000

@@ -58,7 +58,8 @@ def test_each_route_gives_the_oracles_ids(noisy_vocab):
     expected = [oracle.encode(text, noisy_vocab) for text in batch]
     lookup = noisy_vocab.encoder
     assert [lookup(texts.as_tensor([text])).values.numpy().tolist() for text in batch] == expected
-    assert noisy_vocab.encode(batch * 4) == expected * 4
+    for times in (4, 30):
+        assert noisy_vocab.encode(batch * times) == expected * times
 
 
 @pytest.mark.parametrize("rules", RULES.values(), ids=RULES)

@@ -40,7 +40,7 @@ def test_the_warm_up_file_has_a_request_for_each_route(exported, monkeypatch):
 
     taken, routes = [], model.vocab.encoder._routes
     assert isinstance(routes, Routes)
-    for name in ("_in_full", "_large"):
+    for name in ("_in_full", "_medium", "_large"):
         route = getattr(routes, name)
         monkeypatch.setitem(vars(routes), name, lambda t, n=name, r=route: taken.append(n) or r(t))
     monkeypatch.setattr(tf.config, "functions_run_eagerly", lambda: True)
@@ -49,7 +49,7 @@ def test_the_warm_up_file_has_a_request_for_each_route(exported, monkeypatch):
         model(batch)
         by_request.append(set(taken))
         taken.clear()
-    assert by_request == [set(), {"_in_full"}, {"_large"}]
+    assert by_request == [set(), {"_medium", "_in_full"}, {"_medium"}, {"_medium", "_large"}]
 
 
 def test_outputs_are_batch_first_and_of_one_width(light_vocab, tmp_path):
