@@ -1,45 +1,52 @@
-"""A tagger with one label a token, whose loss and accuracy ignore padding.
+"""A tagger that trains on lists of words, and marks names in raw text.
 
-The task needs no labelled data: from lowercased words, tell which ones had a capital.
+The task needs no labelled data: a run of capitalized words inside a sentence counts as a name. The
+model sees the words in lowercase.
 """
+
+import re
 
 import keras
 
 import kerasvocab as kv
 
+TAGS = ["O", "B-NAME", "I-NAME"]
+
+
+def tagged(sentence: str) -> tuple[list[str], list[str]]:
+    words, tags = re.findall(r"\w+(?:'\w+)*|\S", sentence), ["O"]
+    for word in words[1:]:
+        is_name = word.istitle() and word != "I"
+        tags.append("O" if not is_name else "B-NAME" if tags[-1] == "O" else "I-NAME")
+    return words, tags
+
 
 def train(sentences: list[str], *, epochs: int = 2) -> kv.TextModel:
-    # With split="spaces", tokens are the words that the labels were made for.
-    vocab = kv.build_vocab(
-        sentences, size=10_000, rules=kv.TextRules(split="spaces", normalize=None)
-    )
-    tags = [[int(word[0].isupper()) for word in sentence.split()] for sentence in sentences]
+    words, tags = zip(*map(tagged, sentences), strict=True)
+    vocab = kv.build_vocab(words, size=10_000, rules=kv.TextRules(keep_punctuation=True))
     model = kv.TextModel(
         [
             kv.VocabLookup(vocab),
             kv.MaskedPad(max_len=200, pad_to="longest"),
             kv.VocabEmbedding(vocab, 32),
             keras.layers.Bidirectional(keras.layers.GRU(32, return_sequences=True)),
-            keras.layers.Dense(2, activation="softmax"),
-        ]
+            keras.layers.Dense(len(TAGS), activation="softmax"),
+        ],
+        labels=TAGS,
     )
-    model.compile(
-        keras.optimizers.Adam(0.01),
-        "sparse_categorical_crossentropy",
-        weighted_metrics=["accuracy"],
-    )
-    model.fit(kv.batch_by_length(sentences, tags), epochs=epochs, verbose=2)
+    loss = "sparse_categorical_crossentropy"
+    model.compile(keras.optimizers.Adam(0.01), loss, metrics=["accuracy"])
+    model.fit(kv.batch_by_length(words, tags), epochs=epochs, verbose=2)
     return model
 
 
-def capitalize(model: kv.TextModel, sentence: str) -> str:
-    tags = model.predict(sentence, verbose=0)[0].argmax(axis=-1)
-    return " ".join(
-        word.title() if tag else word for word, tag in zip(sentence.split(), tags, strict=False)
-    )
+def names_in(model: kv.TextModel, text: str) -> list[str]:
+    return [text[span.start : span.end] for span in model.predict_spans([text])[0]]
 
 
 if __name__ == "__main__":
     from imdb_data import load_imdb
 
-    print(capitalize(train(load_imdb()[0][::5]), "i saw john wayne in new york. it was great"))
+    reviews = " ".join(load_imdb()[0][::10]).replace("<br />", " ")
+    tagger = train(re.split(r"(?<=[.!?])\s+", reviews.strip()))
+    print(names_in(tagger, "i saw john wayne in new york, and it was great"))

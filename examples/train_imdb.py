@@ -16,9 +16,9 @@ SENTENCES = ["A wonderful film, I loved every minute!", "Dull, predictable and f
 SCORE = """
 import sys, tensorflow as tf
 model = tf.saved_model.load(sys.argv[1])
-scores = model.signatures["serving_default"](text=tf.constant(sys.argv[2:]))["output_0"]
-for text, row in zip(sys.argv[2:], scores.numpy()):
-    print(" ".join(f"{score:.3f}" for score in row), text)
+answers = model.signatures["serving_default"](text=tf.constant(sys.argv[2:]))
+for text, label, score in zip(sys.argv[2:], answers["label"].numpy(), answers["score"].numpy()):
+    print(f"{label.decode()} ({score:.1%}): {text}")
 """
 
 
@@ -51,9 +51,8 @@ def load(options: argparse.Namespace) -> tuple[list[str], list[str]]:
 
 def main(options: argparse.Namespace) -> None:
     keras.utils.set_random_seed(0)
-    texts, names = load(options)
-    texts = np.array(texts, object)
-    classes, labels = np.unique(names, return_inverse=True)
+    texts, labels = (np.array(column, object) for column in load(options))
+    names = sorted(set(labels))
     held_out, training = np.split(np.random.permutation(len(texts)), [len(texts) // 5])
 
     size = options.size or (5002 if options.kind == "word" else None)
@@ -65,17 +64,18 @@ def main(options: argparse.Namespace) -> None:
             kv.VocabEmbedding(vocab, 64),
             keras.layers.GRU(32, return_sequences=True),
             keras.layers.GlobalAveragePooling1D(),
-            keras.layers.Dense(len(classes), activation="softmax"),
-        ]
+            keras.layers.Dense(len(names), activation="softmax"),
+        ],
+        labels=names,
     )
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
     batches = kv.batch_by_length(texts[training], labels[training], batch_size=64)
     model.fit(batches, epochs=options.epochs, verbose=2)
-    guesses = model.predict(texts[held_out], batch_size=128, verbose=0).argmax(axis=1)
+    guesses = model.predict_labels(texts[held_out], batch_size=128)
     print(f"Held-out accuracy: {np.mean(guesses == labels[held_out]):.1%}")
 
     kv.export(model, options.output)
-    print(f"Scores for {classes.tolist()} from {options.output}, in a fresh process:", flush=True)
+    print(f"Answers from {options.output}, in a fresh process:", flush=True)
     subprocess.run([sys.executable, "-c", SCORE, options.output, *SENTENCES], check=True)
 
 

@@ -157,6 +157,10 @@ class Vocab:
         return self._model.surfaces(self.lexicon)
 
     @functools.cached_property
+    def _surface_of(self) -> dict[int, bytes]:
+        return dict(enumerate(self._surfaces))  # a list would take -1 for the last id
+
+    @functools.cached_property
     def fingerprint(self) -> str:
         """A SHA-256 of all that decides the ids. It never changes between releases."""
         return vocab_file.fingerprint(self.lexicon)
@@ -215,10 +219,10 @@ class Vocab:
         if ids and type(ids[0]) is not int and np.ndim(ids[0]):
             return [self.decode(row) for row in ids]
         try:
-            if ids and min(ids) < 0:
-                raise IndexError
-            parts = operator.itemgetter(*ids, self.pad_id, self.pad_id)(self._surfaces)
-        except (IndexError, TypeError):
+            if ids and not hasattr(ids[0], "__index__"):  # a dict would take 1.0 for 1
+                raise TypeError
+            parts = operator.itemgetter(*ids, self.pad_id, self.pad_id)(self._surface_of)
+        except (KeyError, TypeError):
             odd = next(i for i in ids if not hasattr(i, "__index__") or not 0 <= i < len(self))
             raise VocabError(
                 f"{odd!r} is not an id of this vocabulary: they run from 0 to {len(self) - 1}."

@@ -21,8 +21,16 @@ HOSTILE = [
 ]
 
 
-@pytest.fixture(scope="module", params=["word", "char", "bpe", "wordpiece"])
+@pytest.fixture(
+    scope="module", params=["word", "char", "bpe", "wordpiece", "punctuation", "hashed"]
+)
 def vocab(request):
+    if request.param == "punctuation":
+        return kv.build_vocab(CORPUS, rules=kv.TextRules(keep_punctuation=True))
+    if request.param == "hashed":
+        return kv.build_vocab(
+            CORPUS, oov_buckets=3, stem=lambda word: word.removesuffix("s")
+        ).with_special_tokens(["[MASK]"])
     return kv.build_vocab(
         [*CORPUS, "<PAD>"], kind=request.param, min_count=1 + (request.param == "bpe")
     )
@@ -96,7 +104,7 @@ def test_both_exports_predict_what_the_model_does(vocab, tmp_path):
 
 
 def test_extending_moves_no_id_and_keeps_the_embedding(vocab):
-    extended = vocab.extend(["zebra zebra zebra"])
+    extended = vocab.extend(["zebra zebra zebra"], stem=str if vocab.lexicon.stems else None)
     assert extended.tokens[: len(vocab)] == vocab.tokens
     assert len(extended) > len(vocab)
     assert extended.decode(extended.encode("zebra")) == "zebra"
@@ -107,3 +115,12 @@ def test_extending_moves_no_id_and_keeps_the_embedding(vocab):
     assert_close(rows[: len(vocab)], embedding.get_weights()[0], 0)
     with pytest.raises(kv.VocabError, match="does not begin with"):
         embedding.grow(kv.build_vocab(["other words"]))
+
+
+def test_bags_of_ngrams_travel_and_export(tmp_path):
+    vocab = kv.build_vocab(CORPUS, rules=kv.TextRules(ngrams=2))
+    model = kv.TextModel([kv.VocabLookup(vocab), kv.BagOfTokens(vocab, "tf_idf")])
+    model.save(tmp_path / "model.keras")
+    kv.export(keras.models.load_model(tmp_path / "model.keras"), tmp_path / "served")
+    for texts in (TEXTS, [*TEXTS, *HOSTILE[:2], TEXTS[0]]):
+        assert_close(served(tmp_path / "served", texts)[:6], model(TEXTS))

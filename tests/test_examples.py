@@ -1,9 +1,11 @@
 import csv
 
 import generate_text
-import keras
+import nbformat
 import pytest
 import tag_tokens
+import tf_idf
+import translate
 from support import ROOT, run_python, served
 
 import kerasvocab as kv
@@ -16,26 +18,38 @@ def test_the_demo_on_a_users_csv(tmp_path):
     arguments = ["--csv", "mine.csv", "--text-column", "review", "--kind", "bpe"]
     printed = run_python(ROOT / "examples/train_imdb.py", *arguments, cwd=tmp_path)
     assert "Held-out accuracy: 100.0%" in printed
-    negative, positive, *_ = printed.splitlines()[-2].split()
-    assert float(positive) > float(negative)
+    assert [line.split()[0] for line in printed.splitlines()[-2:]] == ["pos", "neg"]
 
 
 def test_the_generator_takes_and_returns_text(tmp_path):
-    generate_text.train(
-        "one two three " * 60, tmp_path / "served", context=6, units=32, epochs=10, length=9
-    )
-    assert list(served(tmp_path / "served", ["one ", "two thr"]).numpy()) == [
-        b"one two three",
-        b"two three one tw",
-    ]
+    model = generate_text.train(["one two three one two three"] * 200, units=32, epochs=8)
+    kv.export(kv.Generate(model, max_tokens=9), tmp_path)
+    assert list(served(tmp_path, ["one ", "one two thr"]).numpy()) == [b"two three", b"ee one tw"]
+
+
+def test_the_translator_learns():
+    sources, targets = translate.dates(4)
+    translator = translate.train(sources * 100, targets * 100, epochs=4)
+    assert translator.predict(sources).tolist() == targets
 
 
 def test_the_tagger_learns():
-    keras.utils.set_random_seed(0)
-    model = tag_tokens.train(
-        ["we met Ada in Paris", "Ada left", "it rained all day in Paris today"] * 60, epochs=3
-    )
-    assert tag_tokens.capitalize(model, "we met ada") == "we met Ada"
+    sentences = ["We met Ada in New York.", "Then Ada left", "It rained all day, in a new town"]
+    model = tag_tokens.train(sentences * 60, epochs=3)
+    assert tag_tokens.names_in(model, "we met ADA in new  york!") == ["ADA", "new  york"]
+
+
+def test_the_baseline_sees_pairs_of_words():
+    texts, labels = ["not bad, good", "not good, bad"], ["positive", "negative"]
+    assert tf_idf.train(texts * 500, labels * 500, epochs=5).predict_labels(texts) == labels
+
+
+def test_the_notebook(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    notebook, names = nbformat.read(ROOT / "examples/from_a_dataframe.ipynb", 4), {}
+    nbformat.validate(notebook)
+    exec("\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code"), names)
+    assert names["labels"] == ["billing", "account"]
 
 
 @pytest.mark.parametrize(

@@ -84,9 +84,15 @@ def joined_ids(parts: list[tf.Tensor]) -> tf.Tensor:
     return tf.io.decode_raw(tf.strings.join([as_string(part) for part in parts]), tf.int32)
 
 
-def has_non_ascii(texts: tf.Tensor) -> tf.Tensor:
-    high = positions(tf.io.decode_raw(tf.strings.reduce_join(texts), tf.int8) < 0)
-    return lengths_of(search(high, splits_of(tf.strings.length(texts)))) > 0
+def may_be_beyond_ascii(texts: tf.Tensor) -> tf.Tensor:
+    """True for each text with such a byte, and for a few beside one. It tests eight at a time."""
+    splits = splits_of(tf.strings.length(texts))
+    padding = tf.strings.substr(" " * 8, 0, tf.bitwise.bitwise_and(-splits[-1], 7))
+    lanes = tf.io.decode_raw(tf.strings.join([tf.strings.reduce_join(texts), padding]), tf.int64)
+    high = (
+        positions(tf.bitwise.bitwise_and(lanes, np.full(8, 0x80, np.uint8).view(np.int64)[0])) * 8
+    )
+    return search(high, splits[1:]) > search(high, splits[:-1] - 7)
 
 
 def splits_from_places(places: tf.Tensor, row_count: tf.Tensor) -> tf.Tensor:
@@ -214,4 +220,5 @@ def subgraph(function: Callable[[tf.Tensor], Value], *, inline: bool = False) ->
 
     Inlined, each use is a copy to optimize, and a branch not taken still costs time.
     """
-    return Traced(function) if inline else Traced(function, _noinline=True)
+    # The second attribute has it optimized at its first call only, and not with its caller too.
+    return Traced(function) if inline else Traced(function, _noinline=True, _tf_data_function=True)

@@ -47,7 +47,9 @@ def clean_texts(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
         split=rules.split if rules.split in SUBWORD_SPLITS else "words",
     )
     untouched = patterns.any_in(normalize.untouched_characters(only_cleaning))
-    at = arrays.positions(~tf.strings.regex_full_match(texts, untouched + "*"))
+    at = arrays.positions(arrays.may_be_beyond_ascii(texts))
+    is_plain = tf.strings.regex_full_match(arrays.take(texts, at), untouched + "*")
+    at = arrays.take(at, arrays.positions(~is_plain))
 
     def clean(others: tf.Tensor) -> tf.Tensor:
         points = normalize.clean(utf8.decode(arrays.take(texts, at)), rules)

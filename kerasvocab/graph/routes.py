@@ -27,6 +27,7 @@ from kerasvocab.rules import TextRules
 from kerasvocab.unicode import unicode_tables
 
 MAX_BATCH_BYTES = 250_000_000  # byte offsets into the ids, four bytes each, must fit in 32 bits
+_FEW_BYTES = 1000  # so few that picking out the doubtful texts would cost more than it saves
 SMALL_BATCH_BYTES = 12_000  # below this, the number of ops counts for more than their work
 # String ops use one thread each, but branches of a graph run side by side. Large batches get more
 # of them, because an op on over 15,000 elements wakes a second pool of threads.
@@ -73,8 +74,9 @@ class Routes(tf.Module):
             # A branch that is not taken still costs time for each op, so the others are calls.
             is_small = size < SMALL_BATCH_BYTES
             rows, doubts = self._one_pass(texts[: tf.where(is_small, tf.int32.max, 0)])
-            choice = tf.where(is_small & tf.equal(tf.size(doubts.places), 0), 2, choice)
-            routes.append(lambda: rows)
+            choice = tf.where(size < _FEW_BYTES, 2, choice)
+            choice = tf.where(is_small & tf.equal(tf.size(doubts.places), 0), 3, choice)
+            routes += [lambda: self._in_full(texts), lambda: rows]
         return tf.switch_case(choice, routes)
 
     def _encode_in_branches(self, texts: tf.Tensor, count: int) -> Rows:

@@ -1,5 +1,6 @@
 """Running totals of a corpus's tokens, kept in tensors so that Python touches each one once."""
 
+import queue
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -67,10 +68,11 @@ class Tally:
     def __init__(self, rules: TextRules, rename: Rename | None = None) -> None:
         forks.require_tensorflow()
         self._rules, self._rename = rules, rename
+        self._aside: queue.SimpleQueue[tf.Tensor] = queue.SimpleQueue()
         self._parts = [Totals(arrays.string_tensor([]), np.zeros((2, 0), np.int64), 0)]
 
-    def words(self, texts: tf.Tensor) -> Indexed:
-        found = indexed_words(texts, self._rules)
+    def words(self, texts: tf.Tensor, *, may_set_aside: bool = False) -> Indexed:
+        found = indexed_words(texts, self._rules, self._aside.put if may_set_aside else None)
         if self._rename is None:
             return found
         with tf.device(arrays.HOST):
@@ -85,15 +87,24 @@ class Tally:
 
     def count(self, texts: tf.Tensor) -> Totals:
         """A batch's counts, for `add`. Threads may call this at the same time."""
-        return self.count_words(self.words(texts))
+        return self.count_words(self.words(texts, may_set_aside=True))
 
     def add(self, counted: Totals) -> None:
         self._parts.append(counted)
+        if self._aside.qsize() >= 8:
+            self._count_aside()
         settled, *pending = (len(part.items) for part in self._parts)
         if sum(pending) > max(4 * settled, 500_000):
             self.totals()
 
+    def _count_aside(self) -> None:
+        if waiting := [self._aside.get() for _ in range(self._aside.qsize())]:
+            with tf.device(arrays.HOST):
+                counted = self.count_words(self.words(tf.concat(waiting, 0)))
+            self._parts.append(counted._replace(texts=0))  # their batches have counted them
+
     def totals(self) -> Totals:
+        self._count_aside()
         with tf.device(arrays.HOST):
             items, indexes = tf.unique(tf.concat([part.items for part in self._parts], 0))
             counts = np.concatenate([part.counts for part in self._parts], axis=1)

@@ -1,6 +1,7 @@
 """A batch's words as numbers, for counting. Each distinct piece is split once."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,14 +38,25 @@ class Indexed(NamedTuple):
         return Indexed(distinct, Rows(take(numbers, rows.values), rows.splits))
 
 
-def indexed_words(texts: tf.Tensor, rules: TextRules) -> Indexed:
-    """Without the stop words, and with no word listed twice. Runs eagerly."""
+def indexed_words(
+    texts: tf.Tensor, rules: TextRules, set_aside: Callable[[tf.Tensor], None] | None = None
+) -> Indexed:
+    """Without the stop words, and with no word listed twice. Runs eagerly.
+
+    The full rules have a high cost for each call, so `set_aside` can collect the texts that need
+    them. Their rows are then empty.
+    """
     splitter = splitter_for(rules)
     with tf.device(arrays.HOST):
-        texts = _prepare(splitter)(texts)
-        found, doubtful = (_by_pieces if splitter.can_cut else _in_one_pass)(texts, splitter)
-        if len(at := tf.unique(doubtful).y):
-            found = found.replacing(at, _in_full(take(texts, at), splitter))
+        prepared = _prepare(splitter)(texts)
+        found, doubtful = (_by_pieces if splitter.can_cut else _in_one_pass)(prepared, splitter)
+        at = tf.unique(doubtful).y
+        if len(at) and set_aside:
+            set_aside(take(texts, at))
+            nothing = Rows(at[:0], tf.zeros([len(at) + 1], tf.int32))
+            found = found.replacing(at, Indexed(texts[:0], nothing))
+        elif len(at):
+            found = found.replacing(at, _in_full(take(prepared, at), splitter))
         drops = rules.stop_words and not rules.stop_words_first
         return found.renamed(found.words, stop_words.is_kept(found.words, rules) if drops else None)
 
@@ -93,20 +105,26 @@ def _by_pieces(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tensor
     places, indexes = _first_of_each(keys)
     spelled, rows = batch.spell(places), Rows(indexes, batch.splits)
     if splitter.ascii_pieces_are_words:
-        unsplit = arrays.positions(arrays.has_non_ascii(spelled))
+        unsplit = arrays.positions(arrays.may_be_beyond_ascii(spelled))
     else:
         unsplit = tf.range(len(spelled))
     if not len(unsplit):
         return Indexed(spelled, rows), unsplit
     inner, unsure = _in_one_pass(take(spelled, unsplit), splitter)
 
-    order = arrays.put(tf.fill([len(spelled)], -1), unsplit, tf.range(len(unsplit)))
+    # Most pieces are one word, which takes the piece's place in the list. The others are spliced.
+    is_simple = tf.equal(arrays.lengths_of(inner.texts.splits), 1)
+    is_unsure = arrays.put(tf.zeros_like(is_simple), unsure, tf.ones_like(unsure, tf.bool))
+    simple = arrays.positions(is_simple := is_simple & ~is_unsure)
+    words = take(inner.words, take(inner.texts.values, take(inner.texts.splits, simple)))
+    spelled = arrays.put(spelled, take(unsplit, simple), words)
+    others = arrays.positions(~is_simple)
+    order = arrays.put(tf.fill([len(spelled)], -1), take(unsplit, others), others)
     at = arrays.positions(take(order >= 0, indexes))
     chosen = take(order, take(indexes, at))
     inserts = arrays.take_rows(Rows(inner.texts.values + len(spelled), inner.texts.splits), chosen)
     found = Indexed(tf.concat([spelled, inner.words], 0), arrays.splice(rows, at, inserts))
     if one_pass_for(splitter) is None:
         return found, splitter.uncuttable(texts)
-    is_unsure = arrays.put(tf.zeros_like(unsplit, tf.bool), unsure, tf.ones_like(unsure, tf.bool))
     doubtful_pieces = take(at, arrays.positions(take(is_unsure, chosen)))
     return found, arrays.search(batch.splits[1:], doubtful_pieces + 1)

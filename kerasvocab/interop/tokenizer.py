@@ -1,4 +1,4 @@
-"""The interface of Keras's legacy Tokenizer, in plain Python."""
+"""The interface of Keras's legacy Tokenizer."""
 
 import collections
 import functools
@@ -13,10 +13,10 @@ import numpy as np
 from kerasvocab.errors import VocabError, require_choice
 from kerasvocab.inputs import texts as text_inputs
 from kerasvocab.inputs.texts import Texts
-from kerasvocab.interop import containers, finding, from_tokenizer
+from kerasvocab.interop import bulk_words, containers, finding, from_tokenizer
 from kerasvocab.interop.from_word_index import special_ids
 from kerasvocab.interop.matching import assumed_rules
-from kerasvocab.rules import KERAS_FILTERS
+from kerasvocab.rules import KERAS_FILTERS, TextRules
 from kerasvocab.unicode import token_bytes
 from kerasvocab.vocab import Vocab
 
@@ -116,6 +116,9 @@ class Tokenizer:
         """The vocabulary as it stands, for the layers."""
         return from_tokenizer.to_vocab(vars(self))
 
+    def _rules(self) -> TextRules:
+        return from_tokenizer.rules_of("".join(self.filters), bool(self.lower), self.split, False)
+
     def _word_lists(self, texts: Any) -> Iterator[Sequence[Word]]:
         if isinstance(texts, str) and self.char_level:
             texts = list(texts)
@@ -140,10 +143,13 @@ class Tokenizer:
         counts: collections.Counter[Word] = collections.Counter()
         documents: collections.Counter[Word] = collections.Counter()
         text_count = 0
-        for words in self._word_lists(texts):
-            counts.update(words)
-            documents.update(set(words))
-            text_count += 1
+        if corpus := None if self.char_level else bulk_words.corpus_in(texts):
+            (counts, documents), text_count = bulk_words.counted(corpus, self._rules()), len(corpus)
+        else:
+            for words in self._word_lists(texts):
+                counts.update(words)
+                documents.update(set(words))
+                text_count += 1
         self.document_count += text_count
         for totals, added in [(self.word_counts, counts), (self.word_docs, documents)]:
             earlier = map(totals.get, added, itertools.repeat(0))
@@ -161,23 +167,22 @@ class Tokenizer:
         for id in (id for sequence in sequences for id in set(sequence)):
             self.index_docs[id] = self.index_docs.get(id, 0) + 1
 
-    def texts_to_sequences_generator(self, texts: Texts) -> Iterator[list[int]]:
-        """Yield each text's ids."""
-        # Words are looked up in `word_index` itself, because scripts edit it after fitting.
+    def _ids_of(self, words: Sequence[Word]) -> list[int | None]:
+        """Words are looked up in `word_index` itself, because scripts edit it after fitting."""
         index, limit = self.word_index, self.num_words
         unknown = None if self.oov_token is None else index.get(self.oov_token)
-        budget = len(index) * 2  # words to look up before a copy without the rarer ones pays
+        ids = map(index.get, words, itertools.repeat(unknown))
+        return [id if id is None or id < limit else unknown for id in ids] if limit else list(ids)
+
+    def texts_to_sequences_generator(self, texts: Texts) -> Iterator[list[int]]:
+        """Yield each text's ids."""
         for words in self._word_lists(texts):
-            ids = map(index.get, words, itertools.repeat(unknown))
-            if limit:
-                ids = (id if id is not None and id < limit else unknown for id in ids)  # type: ignore[assignment]
-                if (budget := budget - len(words)) < 0:
-                    ids, index = list(ids), {word: id for word, id in index.items() if id < limit}  # type: ignore[assignment]
-                    limit = None
-            yield [id for id in ids if id is not None] if unknown is None else list(ids)  # type: ignore[arg-type]
+            yield [id for id in self._ids_of(words) if id is not None]
 
     def texts_to_sequences(self, texts: Texts) -> list[list[int]]:
         """Each text's ids. Unknown words get the `oov_token`'s id, or are dropped without one."""
+        if corpus := None if self.char_level else bulk_words.corpus_in(texts):
+            return bulk_words.encoded(corpus, self._rules(), self._ids_of)
         return list(self.texts_to_sequences_generator(texts))
 
     def sequences_to_texts_generator(self, sequences: Iterable[Iterable[int]]) -> Iterator[str]:

@@ -107,7 +107,8 @@ def _loop_for_any_device(
         function: Callable[..., Results], device: str
     ) -> tf.types.experimental.PolymorphicFunction:
         attributes = {"api_implements": interface, "api_preferred_device": device}
-        return tf.function(function, autograph=False, experimental_attributes=attributes)
+        lazily = {"_tf_data_function": True}  # only the one that runs is optimized
+        return tf.function(function, autograph=False, experimental_attributes=attributes | lazily)
 
     results = implementation(on_cpu, "CPU")(*arguments)
     implementation(on_gpu, "GPU").get_concrete_function(*arguments).add_to_graph()

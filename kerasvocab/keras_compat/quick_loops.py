@@ -1,7 +1,7 @@
 """GRU and LSTM at inference on a CPU, where the number of ops in a step decides the time.
 
-Each row's real steps are moved to the front, so the loop needs no mask and ends with the longest
-row, on whichever side the padding was.
+Each row's real steps are moved to the front, so the loop needs no mask, on whichever side the
+padding was. A row leaves the loop when it ends.
 """
 
 from collections.abc import Callable
@@ -35,51 +35,66 @@ def run(
     if layer.go_backwards:
         sequences, mask = tf.reverse(sequences, [1]), tf.reverse(mask, [1])
     taken = tf.cumsum(tf.cast(mask, tf.int32), axis=1)  # real steps so far
-    lengths, places = taken[:, -1], tf.range(tf.shape(mask)[0])
-    wanted = tf.range(tf.maximum(tf.reduce_max(lengths), 1))
-    real = tf.searchsorted(taken, wanted[None] + tf.ones_like(lengths)[:, None])
-    width = tf.shape(mask)[1]
-    rows = tf.transpose(tf.minimum(real, width - 1)) + places * width
-    steps = tf.gather(tf.reshape(sequences, [-1, sequences.shape[-1]]), rows)
-    histories = _histories(layer.cell, steps, states, weights)
+    lengths, (count, width) = taken[:, -1], tf.unstack(tf.shape(mask))
+    rows, times = tf.range(count), tf.range(tf.maximum(tf.reduce_max(lengths), 1))
+    real = tf.searchsorted(taken, times[None] + tf.ones_like(rows)[:, None])
+    places = tf.transpose(tf.minimum(real, width - 1)) + rows * width
+    flat = tf.reshape(sequences, [-1, sequences.shape[-1]])
+    histories, firsts, ranks = _histories(layer.cell, flat, places, lengths, states, weights)
 
-    def after(history: tf.Tensor, counts: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-        flat = tf.reshape(history, [-1, layer.cell.units])
-        return tf.gather(flat, tf.maximum(counts - 1, 0) * tf.size(lengths) + places)
+    def after(history: tf.Tensor, counts: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
+        return tf.gather(history, tf.gather(firsts, tf.maximum(counts - 1, 0)) + ranks)
 
     has_run = lengths[:, None] > 0
     final = [
-        tf.where(has_run, after(history, lengths, places), first)
+        tf.where(has_run, after(history, lengths, ranks), first)
         for history, first in zip(histories, states, strict=True)
     ]
     is_shown = mask if layer.zero_output_for_mask else taken > 0
     last = outputs = tf.where(is_shown[:, -1:], final[0], 0.0)
     if layer.return_sequences:
-        outputs = tf.where(is_shown[..., None], after(histories[0], taken, places[:, None]), 0.0)
+        outputs = tf.where(is_shown[..., None], after(histories[0], taken, ranks[:, None]), 0.0)
         return last, tf.ensure_shape(outputs, [*sequences.shape[:2], layer.cell.units]), final
     return last, outputs[:, None], final
 
 
-def _histories(cell: keras.Layer, steps: tf.Tensor, states: Tensors, weights: Tensors) -> Tensors:
-    """Each state after each of the steps, which come first in the shape."""
+def _histories(
+    cell: keras.Layer,
+    flat: tf.Tensor,
+    places: tf.Tensor,
+    lengths: tf.Tensor,
+    states: Tensors,
+    weights: Tensors,
+) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
+    """Each state after each step. Row `r` has its step `t` at `firsts[t] + ranks[r]`.
+
+    `places[t, r]` says where that step's input is in `flat`.
+    """
     kernel, recurrent = weights[:2]
     bias = weights[2] if cell.use_bias else tf.zeros_like(kernel[0])
-    if isinstance(cell, keras.layers.GRUCell):
-        before, within = tf.unstack(bias) if bias.shape.rank == 2 else (bias, tf.zeros_like(bias))
-        return _loop(_gru_step(cell, recurrent, within), _projected(steps, kernel, before), states)
+    times, rows = tf.range(tf.shape(places)[0]), tf.range(tf.size(lengths))
+    is_lstm = isinstance(cell, keras.layers.LSTMCell)
+    bias, inner_bias = tf.unstack(bias) if bias.shape.rank == 2 else (bias, tf.zeros_like(bias))
+    step = _lstm_step(cell, recurrent) if is_lstm else _gru_step(cell, recurrent, inner_bias)
 
-    def looped() -> Tensors:
-        return _loop(_lstm_step(cell, recurrent), _projected(steps, kernel, bias), states)
+    def looped() -> tuple[Tensors, tf.Tensor, tf.Tensor]:
+        falling, order = tf.math.top_k(tf.maximum(lengths, 1), tf.size(lengths))
+        is_running = times[:, None] < falling
+        steps = tf.gather(
+            flat, tf.gather_nd(tf.gather(places, order, axis=1), tf.where(is_running))
+        )
+        sizes = tf.reduce_sum(tf.cast(is_running, tf.int32), 1)
+        ordered = [tf.gather(state, order) for state in states]
+        histories = _loop(step, tf.nn.bias_add(steps @ kernel, bias), sizes, ordered)
+        return histories, tf.cumsum(sizes, exclusive=True), tf.math.invert_permutation(order)
 
-    if not has_usual_gates(cell):
+    def fused() -> tuple[Tensors, tf.Tensor, tf.Tensor]:
+        found = _fused_lstm(tf.gather(flat, places), states, kernel, recurrent, bias)
+        return [tf.reshape(part, [-1, cell.units]) for part in found], times * tf.size(rows), rows
+
+    if not (is_lstm and has_usual_gates(cell)):
         return looped()
-    is_few = tf.shape(steps)[1] <= FUSED_ROWS
-    return tf.cond(is_few, lambda: _fused_lstm(steps, states, kernel, recurrent, bias), looped)
-
-
-def _projected(steps: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    flat = tf.nn.bias_add(tf.reshape(steps, [-1, kernel.shape[0]]) @ kernel, bias)
-    return tf.reshape(flat, [tf.shape(steps)[0], tf.shape(steps)[1], kernel.shape[1]])
+    return tf.cond(tf.size(rows) <= FUSED_ROWS, fused, looped)
 
 
 def _fused_lstm(
@@ -119,29 +134,45 @@ def _gru_step(cell: keras.Layer, recurrent: tf.Tensor, bias: tf.Tensor) -> Calla
     gate, for_new = cell.recurrent_activation, recurrent[:, 2 * cell.units :]
 
     def step(given: tf.Tensor, hidden: tf.Tensor) -> Tensors:
-        update, reset, new = tf.split(given, 3, 1)
-        inner = tf.split(tf.nn.bias_add(hidden @ recurrent, bias), 3, 1)
-        reset = gate(reset + inner[1])
-        new += reset * inner[2] if cell.reset_after else (reset * hidden) @ for_new
+        (both, new), inner = (
+            tf.split(part, [2 * cell.units, cell.units], 1)
+            for part in (given, tf.nn.bias_add(hidden @ recurrent, bias))
+        )
+        if gate is keras.activations.sigmoid:  # one op less, where a gate takes each unit alone
+            update, reset = tf.split(gate(both + inner[0]), 2, 1)
+        else:
+            update, reset = map(gate, tf.split(both + inner[0], 2, 1))
+        new += reset * inner[1] if cell.reset_after else (reset * hidden) @ for_new
         new = cell.activation(new)
-        return [new + gate(update + inner[0]) * (hidden - new)]
+        return [new + update * (hidden - new)]
 
     return step
 
 
-def _loop(step: Callable[..., Tensors], projected: tf.Tensor, states: Tensors) -> Tensors:
-    count, shape = tf.shape(projected)[0], tf.TensorShape([None, states[0].shape[-1]])
+def _loop(
+    step: Callable[..., Tensors], projected: tf.Tensor, sizes: tf.Tensor, states: Tensors
+) -> Tensors:
+    """`sizes` says how many of the rows, which come longest first, take each step."""
+    count, shape = tf.size(sizes), tf.TensorShape([None, states[0].shape[-1]])
+    extents = tf.pad(sizes[:, None], [[0, 0], [0, 1]], constant_values=-1)
+
+    def array(width: int) -> tf.TensorArray:
+        return tf.TensorArray(tf.float32, count, element_shape=[None, width], infer_shape=False)
+
+    inputs = array(projected.shape[-1]).split(projected, sizes)
 
     def advance(time: tf.Tensor, states: Tensors, kept: list[tf.TensorArray]) -> tuple[object, ...]:
-        states = step(tf.raw_ops.GatherV2(params=projected, indices=time, axis=0), *states)
+        extent = tf.raw_ops.GatherV2(params=extents, indices=time, axis=0)
+        states = step(inputs.read(time), *(tf.slice(state, [0, 0], extent) for state in states))
+        for state in states:
+            state.set_shape(shape)
         return time + 1, states, [a.write(time, s) for a, s in zip(kept, states, strict=True)]
 
-    empty = [tf.TensorArray(tf.float32, count, element_shape=shape) for _ in states]
     _, _, kept = tf.while_loop(
         lambda time, *_: time < count,
         advance,
-        (0, states, empty),
+        (0, states, [array(shape[1]) for _ in states]),
         shape_invariants=(tf.TensorShape([]), [shape] * len(states), [None] * len(states)),
         parallel_iterations=1,
     )
-    return [array.stack() for array in kept]
+    return [history.concat() for history in kept]

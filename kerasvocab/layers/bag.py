@@ -21,6 +21,7 @@ from kerasvocab.spec import sealed_json
 from kerasvocab.vocab import Vocab, require_vocab
 
 Mode = Literal["multi_hot", "count", "tf_idf", "binary", "freq", "tfidf"]
+_ADDITIVE = ("count", "freq", "tf_idf")
 _WEIGHTED = ("tf_idf", "tfidf")
 
 
@@ -123,14 +124,18 @@ class BagOfTokens(Fingerprinted, keras.Layer):
         size = self._summary.size
         with tf.device(arrays.HOST):
             ids, splits = sequences.as_rows(inputs, mask)
-            rows = tf.cast(arrays.row_numbers(splits), tf.int64)
-            cells, _, counts = tf.unique_with_counts(rows * size + tf.cast(ids, tf.int64))
-            rows = tf.truncatediv(cells, tf.constant(size, tf.int64))
-            columns = cells - rows * size
+            rows, columns = arrays.row_numbers(splits), tf.cast(ids, tf.int32)
+            counts = tf.ones_like(columns)
+            # A product adds up the entries of a cell, so it needs no counting where they are equal.
+            if self.sparse or not hints.may_be_sparse(self) or self.mode not in _ADDITIVE:
+                cells, _, counts = tf.unique_with_counts(arrays.pair_keys(rows, columns))
+                columns, rows = tf.unstack(tf.bitcast(cells, tf.int32), axis=1)
             values = self._values(tf.cast(counts, tf.float32), rows, columns, splits)
             shape = tf.stack([tf.cast(tf.size(splits) - 1, tf.int64), size])
             bags = tf.SparseTensor(
-                tf.stack([rows, columns], 1), tf.cast(values, self.compute_dtype), shape
+                tf.cast(tf.stack([rows, columns], 1), tf.int64),
+                tf.cast(values, self.compute_dtype),
+                shape,
             )
             if self.sparse or hints.may_be_sparse(self):
                 bags = tf.sparse.reorder(bags) if self.sparse else bags

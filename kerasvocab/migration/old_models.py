@@ -144,10 +144,11 @@ class Original:
         )
         takers = {s.inputs[0]: s for s in graph.steps if from_lookup_layer.is_layer(s.operation)}
         starts = [takers[slot].outputs[0] if slot in takers else slot for slot in graph.inputs]
-        inputs = [
-            keras.Input(start.tensor.shape[1:], dtype=start.tensor.dtype, name=slot.tensor.name)
-            for slot, start in zip(graph.inputs, starts, strict=True)
-        ]
+        inputs = []
+        for slot, start in zip(graph.inputs, starts, strict=True):
+            # For texts in a column, Keras 3 declares an axis that the real rows do not have.
+            shape = start.tensor.shape[-1 if slot in takers else 1 :]
+            inputs.append(keras.Input(shape, dtype=start.tensor.dtype, name=slot.tensor.name))
         values = dict(zip(starts, inputs, strict=True))
         for step in graph.steps:
             if step not in takers.values():

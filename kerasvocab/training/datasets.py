@@ -1,5 +1,6 @@
 """Small tools for tf.data pipelines over examples: any nesting of tensors with one length."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
@@ -54,7 +55,13 @@ def generated(
     batches: Callable[[], Iterable[Examples]], spec: Examples, count: int | None
 ) -> tf.data.Dataset:
     """What `batches()` yields, made a few steps ahead on a thread of the pipeline."""
-    dataset = tf.data.Dataset.from_generator(batches, output_signature=spec)
+    # Ragged and sparse tensors cross as their parts, or each would be serialized on the way.
+    parts = functools.partial(tf.nest.flatten, expand_composites=True)
+    dataset = tf.data.Dataset.from_generator(
+        lambda: (tuple(parts(batch)) for batch in batches()), output_signature=tuple(parts(spec))
+    )
+    whole = functools.partial(tf.nest.pack_sequence_as, spec, expand_composites=True)
+    dataset = dataset.map(tf.autograph.experimental.do_not_convert(lambda *flat: whole(flat)))
     if count:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
     return untuned(dataset.prefetch(4))

@@ -19,10 +19,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
+def is_stranded() -> bool:
+    return _is_stranded
+
+
 def require_tensorflow() -> None:
     if _is_stranded:
         raise VocabError(
             "This process was forked after its parent had run TensorFlow, which then hangs. Start "
             'workers with multiprocessing.get_context("spawn"), or without preloading. '
-            "kv.Tokenizer works here, as it does not use TensorFlow."
+            "kv.Tokenizer works here, as it can do without TensorFlow."
         )

@@ -6,6 +6,7 @@ import gzip
 import json
 import lzma
 import pickle
+import random
 import re
 import zlib
 
@@ -21,10 +22,11 @@ from hypothesis import strategies as st
 from keras.src.legacy.preprocessing.text import Tokenizer as Legacy
 from keras.src.legacy.preprocessing.text import tokenizer_from_json
 from sklearn.feature_extraction.text import CountVectorizer
-from support import CORPUS, ROOT, SHARED, TEXTS, any_text, batches, untraced
+from support import AWKWARD, CORPUS, ROOT, SHARED, TEXTS, any_text, batches, untraced
 
 import kerasvocab as kv
-from kerasvocab.interop import containers
+from kerasvocab.inputs import texts
+from kerasvocab.interop import bulk_words, containers
 from kerasvocab.rules import KERAS_FILTERS
 
 PROBES = [*CORPUS, *TEXTS, "İstanbul ΟΔΟΣ.Σ a\x00B", "<OOV> <pad> 1"]
@@ -455,3 +457,20 @@ def test_our_own_files_and_objects():
     model = keras.models.load_model(stored / "marked.keras")
     for source in (model, model.layers[1], stored / "TextModel.pickle"):
         assert kv.import_vocab(source) == model.layers[1].vocab
+
+
+@pytest.mark.parametrize(
+    "options", [{"num_words": 40}, {"oov_token": "?", "split": "|", "lower": False}]
+)
+def test_our_tokenizer_on_a_whole_corpus(options, monkeypatch):
+    monkeypatch.setattr(bulk_words, "MIN_CHARACTERS", 1)
+    monkeypatch.setattr(texts, "BATCH_BYTES", 3000)
+    pick = random.Random(0)
+    corpus = ["".join(pick.choices(AWKWARD, k=pick.randrange(12))) for _ in range(900)]
+    ours, legacy = kv.Tokenizer(**options), Legacy(**options)
+    assert bulk_words.corpus_in(corpus)
+    for tokenizer in (ours, legacy):
+        tokenizer.fit_on_texts(corpus[:600])
+    assert list(ours.word_counts.items()) == list(legacy.word_counts.items())
+    assert (ours.word_index, ours.index_docs) == (legacy.word_index, legacy.index_docs)
+    assert ours.texts_to_sequences(corpus) == legacy.texts_to_sequences(corpus)

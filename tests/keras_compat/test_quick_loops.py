@@ -15,7 +15,7 @@ cells = st.sampled_from(
         (layers.LSTM, {}),
         (layers.LSTM, {"recurrent_activation": "hard_sigmoid", "activation": "relu"}),
         (layers.GRU, {}),
-        (layers.GRU, {"reset_after": False}),
+        (layers.GRU, {"reset_after": False, "recurrent_activation": "hard_sigmoid"}),
     ]
 )
 

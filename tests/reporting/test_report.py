@@ -68,3 +68,13 @@ def test_tokens_stay_text_on_a_page_that_loads_nothing(tmp_path):
     ] * 4
     assert report.plot("frequency").axes[0].get_yscale() == "log"
     assert report._repr_html_().startswith("<iframe sandbox")
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [("Graded A+ :)", "keep_punctuation=True"), ("มนุษย์ทั้งหลายเกิดมามีอิสระ", 'kind="bpe"')],
+)
+def test_advice_where_the_default_rules_do_not_suit(text, advice):
+    (line,) = kv.Report([text] * 5).figures["advice"]
+    assert advice in line
+    assert not kv.Report(["A plain, well-made film!"] * 5).figures["advice"]

@@ -49,7 +49,7 @@ def test_the_warm_up_file_has_a_request_for_each_route(exported, monkeypatch):
         model(batch)
         by_request.append(set(taken))
         taken.clear()
-    assert by_request == [set(), {"_medium", "_in_full"}, {"_medium"}, {"_medium", "_large"}]
+    assert by_request == [set(), {"_in_full"}, {"_medium"}, {"_medium", "_large"}]
 
 
 def test_outputs_are_batch_first_and_of_one_width(light_vocab, tmp_path):
