@@ -7,6 +7,7 @@ import shlex
 import pytest
 import tf_keras
 from keras.src.legacy.preprocessing.text import Tokenizer
+from sklearn.preprocessing import LabelEncoder
 from support import CORPUS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,9 +23,11 @@ def users_files(tmp_path, monkeypatch):
     tokenizer = Tokenizer()
     tokenizer.fit_on_texts(CORPUS)
     (tmp_path / "tokenizer.pickle").write_bytes(pickle.dumps(tokenizer))
-    tf_keras.Sequential(
-        [tf_keras.layers.Embedding(50, 2, input_length=100), tf_keras.layers.Flatten()]
-    ).save("model.h5")
+    layers = tf_keras.layers
+    body = [layers.Embedding(50, 2, input_length=100), layers.Flatten(), layers.Dense(2, "softmax")]
+    tf_keras.Sequential(body).save("model.h5")
+    (tmp_path / "encoder.pickle").write_bytes(pickle.dumps(LabelEncoder().fit(["hello", "parcel"])))
+    (tmp_path / "app.py").write_text('ids = pad_sequences(rows, maxlen=100, padding="post")')
     (tmp_path / "reviews.csv").write_text(
         "review,label\n" + "".join(f'"{text}",1\n' for text in CORPUS), "utf-8"
     )
@@ -33,11 +36,13 @@ def users_files(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, users_files, cli):
+def test_examples_run(page, users_files, cli, capsys):
     names = {}
     for language, code in blocks(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
+            if "# positive" in code:
+                assert capsys.readouterr().out.endswith("positive\n")
         for line in code.splitlines() if language == "sh" else ():
             if line.startswith("kerasvocab "):
                 assert cli(*shlex.split(line, comments=True)[1:])
@@ -47,3 +52,10 @@ def test_examples_run(page, users_files, cli):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([\w./-]+)[#)]", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text("utf-8")):
+        headings = re.findall(
+            r"(?m)^#+ (.*)", (page.parent / (target or page.name)).read_text("utf-8")
+        )
+        assert anchor in [
+            re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in headings
+        ]

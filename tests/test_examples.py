@@ -13,7 +13,7 @@ import kerasvocab as kv
 
 def test_the_demo_on_a_users_csv(tmp_path):
     with open(tmp_path / "mine.csv", "w", newline="") as file:
-        rows = [("a wonderful film", "Pos"), ("dull and long", "neg")] * 300
+        rows = [("a wonderful film", "Pos"), ("dull, predictable and far too long", "neg")] * 300
         csv.writer(file, delimiter=";").writerows([("Review", "Label"), *rows])
     arguments = ["--csv", "mine.csv", "--text-column", "review", "--kind", "bpe"]
     printed = run_python(ROOT / "examples/train_imdb.py", *arguments, cwd=tmp_path)

@@ -130,7 +130,8 @@ def test_beam_on_several_processes_writes_the_same_file(cli, tmp_path, imdb):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--kind bpe --size 270", "--min-count 2", "--kind char --size 9"]
+    "flags",
+    ["--kind bpe --size 270", "--min-count 2", "--kind char --size 9", "--ngrams 2 --size 9"],
 )
 def test_beam_for_other_settings(cli, tmp_path, flags):
     cli("build", "corpus.txt", "-o", "local.json", *flags.split())

@@ -89,6 +89,8 @@ def test_it_needs_no_xla_python_or_other_device(exported):
 def has_gpu_kernel(node):
     def fits(constraint):
         value = node.attr[constraint.name]
+        if constraint.allowed_values.list.s:
+            return value.s in constraint.allowed_values.list.s
         return all(
             t in constraint.allowed_values.list.type for t in value.list.type or [value.type]
         )
