@@ -103,7 +103,7 @@ class Routes(tf.Module):
         # A piece reaches the table with its ASCII capitals lowercased already.
         cases: list[Callable[[bytes], bytes]] = [bytes]
         cases += [bytes.upper] if splitter.rules.lowercase and is_ascii_sure else []
-        unfit = set()
+        unfit: set[bytes] = set()
         for case in cases:
             tried = doubtful if case is bytes else [word for word in doubtful if case(word) != word]
             for start in range(0, len(tried), 100_000):

@@ -132,7 +132,7 @@ def ops_of(graph: tf.compat.v1.GraphDef) -> set[str]:
 
 
 def _outputs(model: keras.Model, flat: list[tf.Tensor]) -> tuple[Nested, dict[str, tf.Tensor]]:
-    """What `serve` returns, and what the signature does."""
+    """The model's own outputs, and all that the signature returns."""
     declared = _declared_input(model)
     inputs = keras.tree.pack_sequence_as(declared, flat)
     if hasattr(model, "signature_outputs"):
@@ -151,7 +151,7 @@ def _save(model: keras.Model, specs: dict[str, tf.TensorSpec], path: Path) -> No
         lambda *flat: _outputs(model, list(flat)), autograph=False
     ).get_concrete_function(*inputs)
 
-    def serve(*flat: tf.Tensor) -> Nested:
+    def own(*flat: tf.Tensor) -> Nested:
         outputs = both(*flat)[0]
         if isinstance(outputs, dict) and all(map(tf.is_tensor, outputs.values())):
             return dict(outputs)
@@ -159,15 +159,16 @@ def _save(model: keras.Model, specs: dict[str, tf.TensorSpec], path: Path) -> No
         return parts if len(parts) > 1 else parts[0]
 
     root = tf.Module()
-    # MLflow, and other servers in Python, call the loaded object itself.
-    root.serve = root.__call__ = tf.function(serve, input_signature=inputs, autograph=False)
+    named = tf.function(lambda *flat: both(*flat)[1], input_signature=inputs, autograph=False)
+    # MLflow calls the loaded object itself, and can return a tensor but no dict of them.
+    root.__call__ = tf.function(own, input_signature=inputs, autograph=False)
+    root.serve = named if getattr(model, "labels", None) else root.__call__
     root.weights = list(both.variables)
     # TensorFlow does not see into the lists in which a subclassed model may keep its layers.
     root.parts = internals.layers_of(model, keras.Layer)
     held = tf.train.TrackableView(root).descendants()
     del root.parts
     root.tables = [p for p in held if isinstance(p, tf.saved_model.experimental.TrackableResource)]
-    named = tf.function(lambda *flat: both(*flat)[1], input_signature=inputs, autograph=False)
     tf.saved_model.save(root, str(path), signatures={"serving_default": named, "serve": named})
 
 

@@ -193,7 +193,7 @@ class Answerer:
                 added["length"] = found.lengths
             is_plain = len(self._labelled) == 1 and not added.keys() & named.keys()
             named |= {(key if is_plain else f"{output.name}_{key}"): v for key, v in added.items()}
-        return named if self._labelled else raw, named
+        return raw, named
 
 
 def _named(numbers: int | list[int], names: Sequence[Name]) -> Name | list[Name] | None:

@@ -83,8 +83,10 @@ WRAP = """
 import sys, mlflow, numpy as np, tensorflow as tf
 from mlflow.types import Schema, TensorSpec
 signature = mlflow.models.ModelSignature(Schema([TensorSpec(np.dtype(str), (-1,))]))
-loaded = tf.saved_model.load(sys.argv[1])
-mlflow.tensorflow.save_model(loaded, sys.argv[2], signature=signature, pip_requirements=[])
+module = tf.Module()
+module.loaded = tf.saved_model.load(sys.argv[1])
+module.__call__ = module.loaded.__call__
+mlflow.tensorflow.save_model(module, sys.argv[2], signature=signature, pip_requirements=[])
 """
 
 

@@ -96,6 +96,9 @@ def test_one_of_many(light_vocab, activation, tmp_path):
     assert answer["label"] == ranked[:, 0].tolist()
     assert_close(answer["score"], chances.max(1))
     assert_close(answer["output_0"], scores)
+    loaded = tf.saved_model.load(tmp_path)
+    assert_close(loaded(tf.constant(TEXTS)), scores)
+    assert loaded.serve(tf.constant(TEXTS)).keys() == answer.keys()
 
 
 def test_one_unit_with_two_names_and_a_threshold(light_vocab, tmp_path):
