@@ -148,6 +148,8 @@ def _add_migrating(parser: argparse.ArgumentParser) -> None:
         "--threshold", type=float, help="the probability above which a label is given; default: 0.5"
     )
     add("--generate", type=_positive, metavar="N", help="return up to N more tokens, as text")
+    add("--start-word", help="with --generate, the word that the old texts began with, such as sos")
+    add("--end-word", help="with --generate, the word that they ended with")
 
 
 def _parser() -> argparse.ArgumentParser:

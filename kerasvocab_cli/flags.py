@@ -19,7 +19,7 @@ _ARGUMENTS = (
     *_READING,
     *("key", "rules", "num_words", "max_len", "padding", "truncating", "allow_code"),
     *("labels", "multi_label", "threshold", "script", "matrix", "model", "weights", "samples"),
-    *("stem", "corpus", "pad_value", "stop_words_first", "text_inputs"),
+    *("stem", "corpus", "pad_value", "stop_words_first", "text_inputs", "start_word", "end_word"),
 )
 
 

@@ -8,13 +8,14 @@ import multiprocessing
 import kerasvocab as kv
 
 vocab, tokenizer = kv.build_vocab(["a b"]), kv.Tokenizer()
-vocab.encode("a")
+model = kv.TextModel([kv.VocabLookup(vocab), kv.MaskedPad()])
+model.predict("a", verbose=0)
 tokenizer.fit_on_texts(["a b"])
 
 def work():
     tokenizer.fit_on_texts(["b"])
     print(tokenizer.texts_to_sequences(["B a"]))
-    for call in (vocab.encode, kv.build_vocab):
+    for call in (vocab.encode, kv.build_vocab, model.predict):
         try:
             call(["a"])
         except kv.VocabError as error:
@@ -30,4 +31,4 @@ worker.join(60)
 def test_a_forked_worker_works_or_fails_at_once():
     ids, *errors = run_python("-c", SCRIPT).splitlines()
     assert ids == "[[1, 2]]"
-    assert ["was forked" in error for error in errors] == [True, True]
+    assert ["was forked" in error for error in errors] == [True] * 3

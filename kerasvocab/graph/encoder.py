@@ -66,12 +66,19 @@ class Encoder(tf.Module):
                 values, tf.cast(splits, tf.int64), validate=False
             )
 
+    def beginnings(self, texts: tf.Tensor, limit: Limit | None) -> tf.Tensor:
+        """Enough of each raw text for the limit. It is for rules that allow offsets."""
+        if limit is None or limit.from_end:
+            return texts
+        with tf.device(arrays.HOST):
+            return excerpts.encode_excerpts(texts, limit, self.words.reach, self._encode_texts)[1]
+
     def _encode_batch(self, texts: tf.Tensor, limit: Limit | None) -> Rows:
         encode = self._clean_and_encode if self._cleaned_verbatim else self._encode_texts
         is_plain = not (self._verbatim or self._cleaned_verbatim or self._ngrams)
         if limit and is_plain and self._splitter.can_excerpt:
             prepared = self._splitter.prepare(texts)
-            rows = excerpts.encode_excerpts(
+            rows, _ = excerpts.encode_excerpts(
                 prepared, limit, self.words.reach, self._encode_prepared
             )
         else:

@@ -26,49 +26,70 @@ class Limit(NamedTuple):
     from_end: bool
 
 
-@functools.cache
-def _firm() -> str:
-    """Matches a character past which no rule looks: all others are left to a longer excerpt."""
+def _common_characters() -> list[tuple[int, int]]:
     table = unicode_tables.load(unicode_tables.UNICODE)
     alphabets = [(0x20, 0x7E), (0xC0, 0x24F), (0x3A4, 0x3CE), (0x400, 0x481), (0x904, 0x939)]
     hebrew_and_arabic = [(0x5D0, 0x5EA), (0x621, 0x64A), (0xFB50, 0xFDFB)]
     thai_and_cjk = [(0xE01, 0xE2E), (0x3041, 0x3096), (0x4E00, 0x9FFF), (0xAC00, 0xD7A3)]
     common = sorted(alphabets + hebrew_and_arabic + thai_and_cjk)
-    return patterns.any_in(patterns.without(common, [*table["case_ignorable"], *table["mark"]]))
+    return patterns.without(common, [*table["case_ignorable"], *table["mark"]])
+
+
+@functools.cache
+def _firm() -> str:
+    """Matches a text with a character past which no rule looks. Others need a longer excerpt."""
+    return rf"\C*{patterns.any_in(_common_characters())}\C*"
+
+
+@functools.cache
+def _between_words(from_end: bool) -> str:
+    """Matches a text in which a word surely ends. The groups hold the side that is kept."""
+    common = _common_characters()
+    others = patterns.without(common, unicode_tables.load(unicode_tables.TOKENIZERS)["letter"])
+    letter = patterns.any_in(patterns.without(common, [*others, (0xFB50, 0xFDFB)]))
+    after_letter = r"[ \n,，。、]"
+    if from_end:
+        return rf"(?s)\A\C*?(?:[!-~]( \C*)|{letter}({after_letter}\C*))\z"
+    return rf"(?s)\A(?:(\C*{letter}){after_letter}|(\C*[!-~]) )\C*\z"
 
 
 def encode_excerpts(
     texts: tf.Tensor, limit: Limit, reach: int | None, encode: Callable[[tf.Tensor], Rows]
-) -> Rows:
-    """Rows that hold the needed tokens, and maybe more. `reach` is that of the word encoder."""
+) -> tuple[Rows, tf.Tensor]:
+    """Rows that hold the needed tokens and maybe more, and the excerpts that they come from.
+
+    `reach` is that of the word encoder.
+    """
     needed = limit.tokens + (0 if reach is None else reach + _NEAR_TOKENS)
 
-    def attempt(rows: Rows, at: tf.Tensor, size: tf.Tensor) -> tuple[Rows, tf.Tensor, tf.Tensor]:
+    def attempt(rows: Rows, taken: tf.Tensor, at: tf.Tensor, size: tf.Tensor) -> tuple[object, ...]:
         whole = take(texts, at)
         lengths = tf.strings.length(whole)
         sizes = tf.minimum(lengths, size)
         excerpts = tf.strings.substr(whole, lengths - sizes if limit.from_end else 0 * sizes, sizes)
         is_whole = lengths <= size
-        if reach is None:  # a word's tokens depend on all of it, so the cut moves to a space
-            pattern = r"(?s)\A\C*?[!-~]( \C*)\z" if limit.from_end else r"(?s)\A(\C*[!-~]) \C*\z"
-            is_safe = tf.strings.regex_full_match(excerpts, pattern)
+        if reach is None:  # a word's tokens depend on all of it, so the cut moves to a word's end
+            pattern, long = _between_words(limit.from_end), tf.where(is_whole, "", excerpts)
+            is_safe = tf.strings.regex_full_match(long, pattern)
             excerpts = tf.where(
-                is_whole, excerpts, tf.strings.regex_replace(excerpts, pattern, r"\1")
+                is_whole, excerpts, tf.strings.regex_replace(long, pattern, r"\1\2")
             )
         else:
             near = tf.minimum(sizes, _NEAR_BYTES)
             edge = tf.strings.substr(excerpts, 0 * near if limit.from_end else sizes - near, near)
-            is_safe = tf.strings.regex_full_match(edge, rf"\C*{_firm()}\C*")
+            is_safe = tf.strings.regex_full_match(edge, _firm())
         found = encode(excerpts)
         is_done = is_whole | (is_safe & (arrays.lengths_of(found.splits) >= needed))
-        longer = tf.minimum(size, 1 << 28) * 3
-        return arrays.replace_rows(rows, at, found), take(at, arrays.positions(~is_done)), longer
+        rows, taken = arrays.replace_rows(rows, at, found), arrays.put(taken, at, excerpts)
+        return rows, taken, take(at, arrays.positions(~is_done)), tf.minimum(size, 1 << 28) * 3
 
     count, vector = tf.size(texts), tf.TensorShape([None])
     empty = Rows(tf.zeros([0], tf.int32), tf.zeros([count + 1], tf.int32))
-    return tf.while_loop(
-        lambda _, at, __: tf.size(at) > 0,
+    first_size = tf.constant(min(needed * _BYTES_A_TOKEN, 1 << 28))
+    rows, taken, _, _ = tf.while_loop(
+        lambda _, __, at, ___: tf.size(at) > 0,
         attempt,
-        (empty, tf.range(count), tf.constant(min(needed * _BYTES_A_TOKEN, 1 << 28))),
-        shape_invariants=(Rows(vector, vector), vector, tf.TensorShape([])),
-    )[0]
+        (empty, tf.fill([count], ""), tf.range(count), first_size),
+        shape_invariants=(Rows(vector, vector), vector, vector, tf.TensorShape([])),
+    )
+    return rows, taken

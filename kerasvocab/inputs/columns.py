@@ -9,8 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.inputs import sequences, texts
+from kerasvocab.inputs import sequences, texts, word_lists
 from kerasvocab.inputs.texts import Text
+from kerasvocab.util import forks
 
 Batch: TypeAlias = tf.Tensor | tf.RaggedTensor
 # One input's values, a list of those for several inputs, a dict or table of them, or a stream.
@@ -23,6 +24,7 @@ Nested: TypeAlias = Any
 
 def model_inputs(structure: Nested, x: Any, for_tagger: bool = False) -> Nested:
     """`x` in the structure of a model's symbolic inputs."""
+    forks.require_tensorflow()
     declared = keras.tree.flatten(structure)
     is_keyed = isinstance(structure, dict)
     keys = keras.tree.flatten({key: key for key in structure}) if is_keyed else []
@@ -38,6 +40,8 @@ def model_inputs(structure: Nested, x: Any, for_tagger: bool = False) -> Nested:
         is_wrapped = (
             isinstance(x, list | tuple) and len(x) == 1 and len(getattr(x[0], "shape", ())) > 0
         )
+        if is_wrapped and for_tagger and isinstance(x[0], np.ndarray):  # or one sentence's words
+            is_wrapped = not word_lists.are_word_lists(x)
         given = [x[0] if is_wrapped else x]
     elif isinstance(x, list | tuple) and len(x) == len(declared):
         given = list(x)

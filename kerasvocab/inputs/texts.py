@@ -28,8 +28,7 @@ def text_bytes(text: Any) -> bytes:
         return text.encode("utf-8", "surrogatepass")
     if isinstance(text, bytes):
         return bytes(text)
-    is_nan = isinstance(text, float | np.floating) and np.isnan(text)
-    if text is None or is_nan or type(text).__name__ in ("NAType", "NaTType"):
+    if word_lists.is_missing(text):
         return b""
     if hasattr(text, "as_py"):  # a pyarrow scalar
         return text_bytes(text.as_py())
@@ -37,7 +36,7 @@ def text_bytes(text: Any) -> bytes:
         return text_bytes(text.numpy())
     raise VocabError(
         f"Each text must be a string, but one is of type {type(text).__name__}: {text!r:.60}. "
-        "Pass one string for each text, without labels; for a pandas column, "
+        "Pass one string or one list of words for each text, without labels; for a pandas column, "
         "read it with dtype=str."
     )
 
@@ -50,10 +49,15 @@ def as_tensor(
         return texts
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         return tf.constant(text_bytes(texts))
+    if isinstance(texts, np.ndarray) and for_tagger and texts.ndim == 2 and texts.shape[1] > 1:
+        texts = texts.tolist()
     if isinstance(texts, np.ndarray) and texts.ndim != 1:
         return tf.reshape(_column(texts.flat), texts.shape)
     listed = list(each_item(texts))
+    if for_tagger and listed and isinstance(listed[0], tuple):
+        listed = [list(row) if isinstance(row, tuple) else row for row in listed]
     if word_lists.are_word_lists(listed, for_tagger=for_tagger):
+        listed = list(map(word_lists.words_of, listed))
         words = _column(word for row in listed for word in row)
         return tf.RaggedTensor.from_row_lengths(words, list(map(len, listed)), validate=False)
     if listed and all(isinstance(item, list | tuple) and len(item) == 1 for item in listed):
@@ -161,14 +165,14 @@ def _each_text(texts: object, separator: bytes) -> Iterable[object]:
         return tf.strings.reduce_join(texts, axis=-1, separator=separator).numpy()
     items = iter(each_item(texts))
     head = list(itertools.islice(items, 1))
-    if head and isinstance(head[0], list):
+    if head and (word_lists.is_row(head[0]) or word_lists.is_missing(head[0])):
         head += itertools.islice(items, 999)
     if not word_lists.are_word_lists(head):
         return _flattened(itertools.chain(head, items))
 
     def joined(words: list[object]) -> bytes:
         word_lists.require_words([words])
-        return separator.join(map(text_bytes, words))
+        return separator.join(map(text_bytes, word_lists.words_of(words)))
 
     return map(joined, itertools.chain(head, items))
 

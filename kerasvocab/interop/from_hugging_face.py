@@ -195,11 +195,23 @@ def _steps(component: Fields | None, key: str) -> list[Fields]:
     )
 
 
+# ByteLevel, as tokenizers 1.0 writes it.
+_GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_GPT2_SPLIT = {
+    "type": "Split",
+    "pattern": {"Regex": {"pattern": _GPT2_PATTERN, "syntax": "fancy_regex"}},
+}
+
+
 def _rules(spec: Fields, kind: str) -> TextRules:
     splitters, steps = (
         _steps(spec.get("pre_tokenizer"), "pretokenizers"),
         _steps(spec.get("normalizer"), "normalizers"),
     )
+    if spec.get("piece_normalizer"):
+        raise _unsupported("a piece_normalizer")
+    if spec["model"].get("byte_level") and splitters == [_GPT2_SPLIT]:
+        splitters = [{"type": "ByteLevel", "add_prefix_space": False}]
     names = [splitter["type"] for splitter in splitters]
     if names != ["ByteLevel" if kind == "BPE" else "BertPreTokenizer"]:
         raise _unsupported(f"{kind} with the pre-tokenizer {' + '.join(names) or 'none'}")
@@ -233,17 +245,20 @@ def _markers(processor: Fields | None, ids: Mapping[str, int]) -> dict[str, int]
         if step["type"] in ("BertProcessing", "RobertaProcessing"):
             found.update(start_id=step["cls"][1], end_id=step["sep"][1])
         elif step["type"] == "TemplateProcessing":
-            parts = [part.get("SpecialToken", {}).get("id") for part in step["single"]]
+            parts = [
+                id
+                for part in step["single"]
+                for id in (
+                    [ids[part["SpecialToken"]["id"]]]
+                    if "SpecialToken" in part
+                    else part.get("ids", [None])  # as tokenizers 1.0 writes it
+                )
+            ]
             before, after = parts[: parts.index(None)], parts[parts.index(None) + 1 :]
             if len(before) > 1 or len(after) > 1:
                 raise _unsupported("a template with several special tokens on one side")
-            found.update(
-                {
-                    field: ids[side[0]]
-                    for field, side in [("start_id", before), ("end_id", after)]
-                    if side
-                }
-            )
+            sides = {"start_id": before, "end_id": after}
+            found.update({field: side[0] for field, side in sides.items() if side})
         elif step["type"] != "ByteLevel":
             raise _unsupported(f"the post-processor {step['type']}")
     return found

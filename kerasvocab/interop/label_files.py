@@ -1,6 +1,8 @@
 """The names of a model's answers, from wherever an old project keeps them. No code is run."""
 
+import ast
 import csv
+import itertools
 import os
 from collections.abc import Mapping
 from numbers import Integral
@@ -36,30 +38,51 @@ def read_labels(source: object) -> Names:
 
 def _text_file(path: files.StrPath) -> object:
     """One name on each line, all on one line, or a number and a name on each."""
-    with opening.utf8_lines(path) as lines:
-        filled = [line.strip() for line in lines if line.strip(" \t\n,;")]
-    if (
-        "".join(filled[:1]).startswith(("[", "{"))
-        and filled[-1].endswith(("]", "}"))
-        and '"' in "".join(filled)
-    ):
-        return containers.parse_json("".join(filled), path)
-    delimiter = next(
-        (mark for mark in "\t,;" if filled and all(mark in line for line in filled)), None
-    )
-    rows = [
-        [cell.strip() for cell in row if cell.strip()]
-        for row in csv.reader(filled, delimiter=delimiter or "\n", skipinitialspace=True)
-    ]
-    if len(rows) == 1:
-        return rows[0]
-    if all(len(row) == 1 for row in rows):
-        return [name for (name,) in rows]
-    for pairs in (rows, rows[1:]):  # without a header, or with one
-        for place in (0, 1):
-            if all(len(row) == 2 and row[place].isdecimal() for row in pairs):
-                return {int(row[place]): row[1 - place] for row in pairs}
-    raise VocabError(f"{path} has several columns, and no numbers. List one name on each line.")
+    with opening.utf8_lines(path) as stream:
+        lines = [line for line in stream if line.strip(" \t\n,;|")]
+    text = "".join(lines).strip()
+    if not text:
+        raise VocabError(f"{path} is empty.")
+    if text.startswith(("[", "{", "(")) and text.endswith(("]", "}", ")")):
+        return _literal(text, path) if {*"'\""} & set(text) or len(lines) == 1 else text.split("\n")
+    tables = [_rows(lines, mark, path) for mark in "\t,;|"]
+    if numbered := next(filter(None, map(_numbered, tables)), None):
+        return numbered
+    if len(lines) == 1:
+        return max((rows[0] for rows in tables), key=len)
+    if any(all(len(row) > 1 for row in rows[1:]) for rows in tables):
+        raise VocabError(f"{path} is not a number and a name in each row. List one name a line.")
+    return [name for row in _rows(lines, "\0", path) for name in row]
+
+
+def _literal(text: str, path: files.StrPath) -> object:
+    """A list or dict, as JSON or Python prints it."""
+    try:
+        return containers.parse_json(text, path)
+    except VocabError:
+        try:
+            return ast.literal_eval(text)
+        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            raise VocabError(f"{path} is no whole list or dict. List one name a line.") from None
+
+
+def _rows(lines: list[str], delimiter: str, path: files.StrPath) -> list[list[str]]:
+    try:
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        raise VocabError(f"Cannot read {path}: {error}.") from None
+    return [[cell.strip() for cell in row if cell.strip()] for row in rows]
+
+
+def _numbered(rows: list[list[str]]) -> dict[int, str] | None:
+    """Whatever stands above the first number is a title or a header."""
+    for place in (0, 1):
+        fits = [len(row) == 2 and row[place].isdecimal() for row in rows]
+        pairs = rows[fits.index(True) :] if sum(fits) > 1 else []
+        names = {int(row[place]): row[1 - place] for row in itertools.compress(rows, fits)}
+        if pairs and len(names) == len(pairs):
+            return names
+    return None
 
 
 def _names_in(value: Any, source: object) -> Names:

@@ -21,8 +21,8 @@ _SETTINGS = {
     "pad_value": ("value", 0),
 }
 _CLEANING = re.compile(
-    r"sub|lower|upper|casefold|replace|translate|split|findall|normalize|unescape|unidecode|get_text|"
-    r"demojize|fix|correct|words|l?cut|isalpha|isalnum|.*(stem|lemma|clean|preprocess|stop_?word).*|"
+    r"sub|title|lower|upper|casefold|replace|translate|split|findall|normalize|unescape|unidecode|get_text|"
+    r"demojize|fix|correct|words|l?cut|isalpha|isalnum|.*(stem|lemma|clean|preprocess|stop_?word|remove_|_remov).*|"
     r"\w*tokenize|text_to_word_sequence",
     re.IGNORECASE,
 )
@@ -61,35 +61,45 @@ class Script:
             if isinstance(n, ast.Call) and matches(_name_of(n.func))
         ]
         calls.sort(key=lambda pair: (pair[0], pair[1].lineno, pair[1].col_offset))
-        return [
-            (Line(f"cell {cell}, " * bool(cell) + f"line {call.lineno}", ast.unparse(call)), call)
-            for cell, call in calls
-        ]
+        return [(_line(cell, call), call) for cell, call in calls]
 
     def _find_bindings(self) -> None:
         """Every value that each name is given. None stands for one that cannot be read."""
         known: dict[int, ast.expr | None] = {}
         calls: dict[str, list[ast.Call]] = {}
+        owners: dict[int, str] = {}  # the class of each statement that stands directly in one
         for _, node in self._nodes:
-            if isinstance(node, ast.Assign | ast.AnnAssign):
+            if isinstance(node, ast.ClassDef):
+                owners.update(dict.fromkeys(map(id, node.body), node.name))
+            elif isinstance(node, ast.Assign | ast.AnnAssign):
                 for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                     known[id(target)] = node.value
                     if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
                         known.update(zip(map(id, target.elts), node.value.elts, strict=False))
+                    for owner in [owners[id(node)], "self"] if id(node) in owners else ():
+                        self._bind(f"{owner}.{_name_of(target)}", node.value)
             elif isinstance(node, ast.Call):
+                if _name_of(node.func) == "partial" and node.args:
+                    node = ast.Call(node.args[0], node.args[1:], node.keywords)
                 calls.setdefault(_name_of(node.func), []).append(node)
         for _, node in self._nodes:
             if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
-                self._bindings.setdefault(_name_of(node), []).append(known.get(id(node)))
+                self._bind(_dotted(node), known.get(id(node)))
+                if isinstance(node, ast.Attribute) and _dotted(node.value) != "self":
+                    self._bind(f"self.{node.attr}", known.get(id(node)))
             elif isinstance(node, ast.alias):
-                self._bindings.setdefault(node.asname or node.name, []).append(None)
+                self._bind(node.asname or node.name, None)
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                for name, value in _arguments_given(node, calls.get(node.name, [])):
-                    self._bindings.setdefault(name, []).append(value)
+                called_as = owners.get(id(node), "") if node.name == "__init__" else node.name
+                for name, value in _arguments_given(node, calls.get(called_as, [])):
+                    self._bind(name, value)
+
+    def _bind(self, name: str, value: ast.expr | None) -> None:
+        self._bindings.setdefault(name, []).append(value)
 
     def _values(self, node: ast.expr | None, seen: set[str]) -> set[object]:
         if isinstance(node, ast.Name | ast.Attribute):
-            if (name := _name_of(node)) in seen:  # as in f(maxlen=maxlen)
+            if (name := _dotted(node)) in seen:  # as in f(maxlen=maxlen)
                 return set()
             seen.add(name)
             return {
@@ -126,16 +136,31 @@ class Script:
     def cleaning_calls(self) -> list[Line]:
         """What may have changed the text before the tokenizer: each line's outermost call."""
         by_place: dict[str, Line] = {}
-        for line, _ in self._calls_where(_CLEANING.fullmatch):
+        lines = [line for line, _ in self._calls_where(_CLEANING.fullmatch)]
+        for line, call in self._calls_where(("apply", "map").__contains__):
+            lines += [line] * any(_CLEANING.fullmatch(_name_of(given)) for given in call.args)
+        for cell, node in self._nodes:  # as in [word for word in words if word not in stop]
+            if isinstance(node, ast.ListComp | ast.GeneratorExp) and node.generators[0].ifs:
+                lines += [_line(cell, node)] * ("not " in ast.unparse(node.generators[0].ifs[0]))
+        for line in lines:
             if len(line.code) > len(by_place.setdefault(line.place, line).code):
                 by_place[line.place] = line
         return list(by_place.values())
+
+
+def _line(cell: int, node: ast.expr) -> Line:
+    return Line(f"cell {cell}, " * bool(cell) + f"line {node.lineno}", ast.unparse(node))
 
 
 def _name_of(node: ast.expr) -> str:
     if isinstance(node, ast.Name):
         return node.id
     return node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def _dotted(node: ast.expr) -> str:
+    is_short = isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
+    return ast.unparse(node) if is_short or isinstance(node, ast.Name) else f"?{id(node)}"
 
 
 def _arguments_given(
@@ -153,7 +178,8 @@ def _arguments_given(
     ]
     for name in {*names, *defaults}:
         for given in givens or [{}]:
-            yield name, given.get(name, defaults.get(name))
+            is_hidden = "" in given or any(isinstance(v, ast.Starred) for v in given.values())
+            yield name, None if is_hidden else given.get(name, defaults.get(name))
 
 
 def _trees(path: files.StrPath) -> Iterator[tuple[int, ast.Module]]:

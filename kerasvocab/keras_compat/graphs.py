@@ -75,5 +75,8 @@ def upstream(slot: Slot) -> Iterator[Slot]:
     """The slot, its step's first input, and so on: the way that a mask travels, backwards."""
     yield slot
     while slot.source and slot.source.inputs:
-        slot = slot.source.inputs[0]
+        step = slot.source
+        # A layer that holds a whole model can say which input each of its outputs follows.
+        leading = getattr(step.operation, "leading_inputs", None)
+        slot = step.inputs[leading[step.outputs.index(slot)] if leading else 0]
         yield slot

@@ -1,5 +1,6 @@
 """Saving, loading and cloning that lose nothing, even when they are refused."""
 
+import re
 import weakref
 from collections.abc import Callable, MutableMapping
 
@@ -100,7 +101,9 @@ def _load_all_or_nothing(
     before = [variable.numpy() for variable in variables]
     try:
         original(model, *args, **kwargs)
-    except BaseException:
+    except BaseException as error:
         for variable, value in zip(variables, before, strict=True):
             variable.assign(value)
+        if ours := re.search("These weights were saved .*", str(error)):  # Keras wraps it
+            raise VocabError(ours[0]) from None
         raise

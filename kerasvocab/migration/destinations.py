@@ -1,7 +1,6 @@
 """Writing a migrated model, as a SavedModel or a `.keras` file, once it has been read back."""
 
 import os
-import zipfile
 from collections.abc import Callable
 
 import keras
@@ -30,8 +29,10 @@ def writer_for(path: str) -> Callable[[keras.Model, Migration], None]:
             )
         exporting.replacing_export(path)
         return lambda model, _: exporting.export(model, path)
-    if files.exists(path) and not _is_migrated(path):
-        raise VocabError(f"{path} is not a migrated model, and would be lost. Give another name.")
+    if files.exists(path):  # even an earlier migration may have been trained since
+        raise VocabError(
+            f"{path} exists, and would be lost. Give another name, or delete it first."
+        )
 
     def write(model: keras.Model, migration: Migration) -> None:
         with files.replacing(path) as scratch:
@@ -41,13 +42,3 @@ def writer_for(path: str) -> Callable[[keras.Model, Migration], None]:
             migration.check(getattr(reloaded, "checked_model", reloaded))
 
     return write
-
-
-def _is_migrated(path: str) -> bool:
-    with files.local_copy(path) as local:
-        if not zipfile.is_zipfile(local):
-            return False
-        with zipfile.ZipFile(local) as archive:
-            return "config.json" in archive.namelist() and b"kerasvocab>OldModel" in archive.read(
-                "config.json"
-            )

@@ -16,7 +16,7 @@ import keras
 from kerasvocab.errors import VocabError, gist_of
 from kerasvocab.interop import containers
 from kerasvocab.interop.containers import MAX_DECOMPRESSED_BYTES
-from kerasvocab.keras_compat import loading_mends
+from kerasvocab.keras_compat import internals, loading_mends
 from kerasvocab.serving.exporting import graph_in, ops_of
 from kerasvocab.util import extras, files
 
@@ -96,6 +96,11 @@ def _open(library: ModuleType, path: Path, architecture: object, allow_code: boo
 
 
 def _load_weights(model: keras.Model, weights: files.StrPath) -> None:
+    if files.exists(f"{weights}.index") and internals.is_keras_2(model):  # a checkpoint
+        model.load_weights(
+            files.resolved(weights)
+        ).assert_existing_objects_matched().expect_partial()
+        return
     with files.local_copy(weights) as local:
         if not h5py.is_hdf5(local):
             files.read_bytes(local)  # names a missing file or a Git LFS pointer

@@ -12,6 +12,7 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError
 from kerasvocab.inputs.columns import Nested
 from kerasvocab.keras_compat import freezing, internals, mask_mends
+from kerasvocab.keras_compat.graphs import FlatGraph, upstream
 from kerasvocab.serving.exporting import ops_of
 
 _UNSAFE_OPS = re.compile(
@@ -56,6 +57,15 @@ class OldModel(keras.Layer):
             )
         return keras.tree.map_structure(lambda part: internals.with_mask(part, None), outputs)
 
+    @property
+    def leading_inputs(self) -> list[int] | None:
+        """For each output, the place of the input whose steps it would have."""
+        if (functional := internals.graph_of(self.old_model)) is None:
+            return None
+        graph = FlatGraph(functional)
+        firsts = (list(upstream(output))[-1] for output in graph.outputs)
+        return [graph.inputs.index(slot) if slot in graph.inputs else 0 for slot in firsts]
+
     def compute_mask(self, inputs: object, previous_mask: object) -> None:
         """None."""
         return
@@ -69,7 +79,8 @@ class OldModel(keras.Layer):
     def from_config(cls, config: dict[str, Any]) -> "OldModel":
         """The reverse of `get_config`."""
         settings = dict(config)
-        return cls(keras.saving.deserialize_keras_object(settings.pop("old_model")), **settings)
+        with mask_mends.as_in_keras(config["keras_version"]):
+            return cls(keras.saving.deserialize_keras_object(settings.pop("old_model")), **settings)
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
@@ -77,20 +88,33 @@ class FrozenGraph(keras.Layer):
     """A model that Keras 3 cannot rebuild, as a graph with its weights as constants."""
 
     def __init__(
-        self, graph: str, input_names: list[str], output_names: list[str], **kwargs: object
+        self,
+        graph: str,
+        input_names: list[str],
+        output_names: list[str],
+        leading_inputs: list[int],
+        **kwargs: object,
     ) -> None:
         super().__init__(**{**kwargs, "autocast": False})
         self._graph, self._names = graph, (tuple(input_names), tuple(output_names))
+        self.leading_inputs = tuple(leading_inputs)
         if op := unsafe_op_in(self._definition()):
             raise VocabError(f"The frozen model holds the op {op}, which is more than arithmetic.")
         self.supports_jit = False
         self.built = True
 
     @classmethod
-    def of(cls, function: tf.types.experimental.ConcreteFunction) -> "FrozenGraph":
+    def of(
+        cls, function: tf.types.experimental.ConcreteFunction, leading_inputs: list[int]
+    ) -> "FrozenGraph":
         """From a function of flat tensors."""
         definition, inputs, outputs = freezing.frozen(function)
-        return cls(base64.b64encode(definition.SerializeToString()).decode(), inputs, outputs)
+        return cls(
+            base64.b64encode(definition.SerializeToString()).decode(),
+            inputs,
+            outputs,
+            leading_inputs,
+        )
 
     def _definition(self) -> tf.compat.v1.GraphDef:
         return tf.compat.v1.GraphDef.FromString(base64.b64decode(self._graph))
@@ -107,5 +131,9 @@ class FrozenGraph(keras.Layer):
     def get_config(self) -> dict[str, object]:
         """The graph, for saving."""
         inputs, outputs = map(list, self._names)
-        names = {"input_names": inputs, "output_names": outputs}
+        names = {
+            "input_names": inputs,
+            "output_names": outputs,
+            "leading_inputs": list(self.leading_inputs),
+        }
         return {**super().get_config(), "graph": self._graph, **names}

@@ -122,16 +122,28 @@ def _setting(key: str, value: Any) -> object:
     return keras_2_hard_sigmoid if key.endswith("activation") and value == "hard_sigmoid" else value
 
 
+def _leading_inputs(model: Keras2) -> list[int]:
+    """For each output, the input that is reached by following each layer's first argument."""
+    places = {id(tensor): place for place, tensor in enumerate(model.inputs)}
+    for call in keras_2.calls_of(model):
+        given = (places.get(id(part)) for part in tf.nest.flatten((call.args, call.kwargs)))
+        first = next((place for place in given if place is not None), 0)
+        places.update(dict.fromkeys(map(id, tf.nest.flatten(call.outputs)), first))
+    return [places[id(tensor)] for tensor in model.outputs]
+
+
 def frozen(model: Keras2, likes: list[tf.TensorSpec]) -> keras.Model:
     """A model that predicts the same, and cannot learn. `likes` are its inputs."""
 
     def run(*flat: tf.Tensor) -> list[tf.Tensor]:
         inputs = _like(model.input if model.inputs else None, list(flat))
-        return tf.nest.flatten(model(inputs, training=False))
+        outputs = tf.nest.flatten(model(inputs, training=False))
+        shapes = [declared.shape for declared in model.outputs or outputs]
+        return list(map(tf.ensure_shape, outputs, shapes))
 
     try:
         function = tf.function(run).get_concrete_function(*likes)
-        layer = FrozenGraph.of(function)
+        layer = FrozenGraph.of(function, _leading_inputs(model) if model.inputs else [])
     except VocabError:
         raise
     except Exception as error:  # the model's layers can raise anything

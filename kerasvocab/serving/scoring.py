@@ -6,7 +6,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TextIO
 
 import numpy as np
@@ -27,7 +27,7 @@ BATCH = 256
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".jsonl": None}
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
-_ANSWER = re.compile(r"(.*_)?(label|score|start|end|length)")
+_ANSWERS = ("label", "score", "start", "end", "length")
 _PREFIX = "predicted_"
 
 
@@ -92,12 +92,7 @@ class Scorer:
                 }
         except tf.errors.InvalidArgumentError as error:
             raise VocabError(f"The model refuses these inputs: {gist_of(error)}") from None
-        has_labels = any(name.endswith("label") for name in outputs)
-        shown = {
-            name: values
-            for name, values in outputs.items()
-            if not has_labels or _ANSWER.fullmatch(name)
-        }
+        shown = {name: values for name, values in outputs.items() if _is_shown(name, outputs)}
         return [
             _trimmed(dict(zip(shown, row, strict=True)))
             for row in zip(*shown.values(), strict=True)
@@ -124,6 +119,14 @@ class Scorer:
                     start += len(listed)
                 yield from zip(batch, self.score(cells), strict=True)
                 progress.advance(len(batch))
+
+
+def _is_shown(name: str, outputs: Collection[str]) -> bool:
+    """A label and its score stand for the scores of all units."""
+    if "label" in outputs:
+        return name in _ANSWERS
+    is_numbered = re.fullmatch(r"output_\d+", name) and any(n.endswith("_label") for n in outputs)
+    return not (is_numbered or f"{name}_label" in outputs)
 
 
 def _tensor(rows: Sequence[Sequence[object]], spec: tf.TensorSpec, name: str) -> tf.Tensor:

@@ -191,7 +191,7 @@ class Answerer:
                 )
                 added = {key: signature.widened(value, output) for key, value in added.items()}
                 added["length"] = found.lengths
-            is_plain = len(self._labelled) == 1 and not added.keys() & named.keys()
+            is_plain = len(outputs) == 1 and not added.keys() & named.keys()
             named |= {(key if is_plain else f"{output.name}_{key}"): v for key, v in added.items()}
         return raw, named
 

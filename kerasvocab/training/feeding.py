@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import keras
 import numpy as np
@@ -15,6 +15,7 @@ from kerasvocab.errors import VocabError
 from kerasvocab.graph.checks import plain_errors
 from kerasvocab.inputs import columns
 from kerasvocab.inputs.columns import Inputs, Nested, Targets
+from kerasvocab.inputs.texts import column_names
 from kerasvocab.keras_compat.internals import layers_of
 from kerasvocab.layers import whole_model
 from kerasvocab.layers.pad import MaskedPad
@@ -23,6 +24,7 @@ from kerasvocab.training.batching import text_lengths
 from kerasvocab.training.datasets import Examples
 from kerasvocab.training.outputs import Output
 from kerasvocab.training.stages import Encoded, Stages
+from kerasvocab.util import forks
 
 _CHECKED_AT_ONCE = 1024
 
@@ -50,6 +52,7 @@ def _of_dataset(dataset: tf.data.Dataset) -> Batches:
 
 def settled(x: Inputs) -> Inputs:
     """A generator of single texts becomes a list. One of batches stays a stream."""
+    forks.require_tensorflow()
     if not isinstance(x, Iterator):
         return x
     first = list(itertools.islice(x, 1))
@@ -91,6 +94,8 @@ class Feeder:
         if y is None and sample_weight is not None:
             raise VocabError("sample_weight needs labels.")
         outputs, targets = self._stages.outputs, []
+        if len(outputs) > 1 and column_names(y):
+            y = {name: cast(Any, y)[name] for name in column_names(y)}
         if y is not None:
             targets.append(outputs.map(self._labels, y))
         if sample_weight is not None:

@@ -32,6 +32,8 @@ class Generate(keras.Model):
         temperature: 0 takes the likeliest token. Above 0, tokens are drawn, more freely the higher.
         top_k: Draw among this many of the likeliest tokens only.
         seed: With one, the same batch always gives the same texts.
+        start_word, end_word: For an old model whose texts began and ended with ordinary words, such
+            as "sos" and "eos". The first goes before the text so far, and the second stops a row.
 
     Example:
         >>> import kerasvocab as kv
@@ -51,6 +53,8 @@ class Generate(keras.Model):
         temperature: float = 0.0,
         top_k: int | None = None,
         seed: int | None = None,
+        start_word: str | None = None,
+        end_word: str | None = None,
         **kwargs: object,
     ) -> None:
         super().__init__(**kwargs)
@@ -61,7 +65,8 @@ class Generate(keras.Model):
         self.top_k = None if top_k is None else require_count("top_k", top_k)
         self.seed = None if seed is None else require_count("seed", seed, minimum=0)
         self.model = model
-        self._plan = Plan(model)
+        self.start_word, self.end_word = start_word, end_word
+        self._plan = Plan(model, start_word, end_word)
         self._decoder = self._plan.vocab.decoder
         self.supports_jit = False
         self.built = True
@@ -120,7 +125,7 @@ class Generate(keras.Model):
 
     def call(self, inputs: Nested, first_row: tf.Tensor | None = None) -> tf.Tensor:
         """Tokenize and encode once, and then loop on ids."""
-        plan, vocab = self._plan, self._plan.vocab
+        plan = self._plan
         values = plan.fixed_values(keras.tree.flatten(inputs))
         prompt = values[plan.ids]
         rows = tf.range(tf.cast(prompt.nrows(), tf.int32))
@@ -139,7 +144,7 @@ class Generate(keras.Model):
             chosen = self._choose(
                 plan.next_scores(values, buffer, lengths), [key, tf.cast(step, tf.int64)]
             )
-            ended |= tf.equal(chosen, -1 if vocab.end_id is None else vocab.end_id)
+            ended |= tf.equal(chosen, plan.stop_id)
             buffer = tf.tensor_scatter_nd_update(buffer, tf.stack([rows, lengths], 1), chosen)
             return step + 1, buffer, lengths + tf.cast(~ended, tf.int32), ended
 
@@ -167,7 +172,8 @@ class Generate(keras.Model):
     def get_config(self) -> dict[str, object]:
         """The arguments, for saving."""
         settings = {
-            name: getattr(self, name) for name in ("max_tokens", "temperature", "top_k", "seed")
+            name: getattr(self, name)
+            for name in ("max_tokens", "temperature", "top_k", "seed", "start_word", "end_word")
         }
         return {
             "name": self.name,

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Mapping
 from numbers import Integral
+from typing import Any
 
 import keras
 import numpy as np
@@ -127,7 +128,7 @@ class Head:
             return targets
         if self.is_binary:
             return tf.cast(targets, keras.config.floatx())[..., None]
-        if _takes_class_numbers(loss):
+        if _takes_class_numbers(loss, self.shape):
             return targets
         return tf.one_hot(tf.cast(targets, tf.int32), len(self.names), dtype=keras.config.floatx())
 
@@ -178,11 +179,19 @@ def _checked_names(labels: object) -> tuple[Name, ...]:
     return tuple(names)
 
 
-def _takes_class_numbers(loss: object) -> bool:
-    """Keras's sparse losses do, and we assume the same of a loss that is not built on Keras's."""
+def _takes_class_numbers(loss: Any, shape: tuple[int | None, ...]) -> bool:
+    """Keras's sparse losses do. The user's own is tried, on shapes that cannot broadcast."""
     if loss is None:
         return True
     function = keras.losses.get(loss) if isinstance(loss, str) else loss
     function = getattr(function, "fn", function)
-    is_builtin = getattr(function, "__module__", "").startswith("keras.")
-    return not is_builtin or "sparse" in getattr(function, "__name__", "").lower()
+    if getattr(function, "__module__", "").startswith("keras."):
+        return "sparse" in getattr(function, "__name__", "").lower()
+    units = shape[-1] or 2
+    sizes = [units + 1 if units < 100 else 2, *(size or 3 + (units == 3) for size in shape[1:-1])]
+    with tf.init_scope():
+        try:
+            loss(tf.zeros(sizes), tf.fill([*sizes, units], 1 / units))
+        except (ValueError, tf.errors.InvalidArgumentError):
+            return False
+    return True

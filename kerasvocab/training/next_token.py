@@ -21,7 +21,7 @@ from kerasvocab.vocab import Vocab
 class Plan:
     """A model's steps, parted into those that depend on the text so far and those that do not."""
 
-    def __init__(self, model: keras.Model) -> None:
+    def __init__(self, model: keras.Model, start_word: str | None, end_word: str | None) -> None:
         functional = internals.graph_of(model)
         if functional is None or len(functional.outputs) != 1:
             raise VocabError("Generate takes a TextModel, or a Functional model, with one output.")
@@ -43,7 +43,25 @@ class Plan:
             (self._looped if is_looped else self._fixed).append(step)
             changing.update(step.outputs if is_looped else ())
         self.traced: dict[object, Any] = {}
+        self._start_id = self._id_of(start_word, "start_word")
+        end_id = self.vocab.end_id if end_word is None else self._id_of(end_word, "end_word")
+        self.stop_id = -1 if end_id is None else end_id
+        if len(graph.inputs) > 1 and start_word is None and not self.lookup.start:
+            raise VocabError(
+                "The decoder has no token to start from. Build it with VocabLookup(start=True), or "
+                "give the word that its texts began with as `start_word`, and also `end_word`."
+            )
         self._is_allowed = self._allowed_ids()
+
+    def _id_of(self, word: str | None, argument: str) -> int | None:
+        if word is None:
+            return None
+        ids = [self.vocab[word]] if word in self.vocab else self.vocab.encode(word)
+        if len(ids) != 1 or ids[0] == self.vocab.unk_id:
+            raise VocabError(
+                f"`{argument}` must be one token of the vocabulary, and {word!r} is not."
+            )
+        return ids[0]
 
     def _own_lookup(self, graph: FlatGraph, vocab: Vocab | None) -> Step:
         """The lookup of the text that grows."""
@@ -65,7 +83,7 @@ class Plan:
                 "End it with Dense(len(vocab))."
             )
         tokens = vocab.tokens + (None,) * units
-        barred = {vocab.pad_id, vocab.start_id} - {vocab.end_id}
+        barred = {vocab.pad_id, vocab.start_id, self._start_id} - {self.stop_id}
         return np.array([tokens[id] is not None and id not in barred for id in range(units)])
 
     def fixed_values(self, prompts: list[tf.Tensor]) -> Values:
@@ -78,6 +96,9 @@ class Plan:
             )
             values[self._own_input] = tf.fill([count, *self._own_input.tensor.shape[1:]], "")
         _run(self._fixed, values)
+        if self._start_id is not None:
+            ids = values[self.ids]
+            values[self.ids] = tf.concat([tf.fill([ids.nrows(), 1], self._start_id), ids], 1)
         return values
 
     def next_scores(self, fixed: Values, buffer: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:

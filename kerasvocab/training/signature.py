@@ -28,7 +28,8 @@ def for_server(raw: Nested, outputs: Outputs) -> dict[str, tf.Tensor]:
     named = named_outputs(raw)
     for name, output in zip(list(named), outputs, strict=True):
         named[name] = _for_batching(named[name], output)
-        if output.is_named and (len(outputs) > 1 or output.head):
+        # With labels, the answers are named after their outputs, so each of several has a name.
+        if (len(outputs) > 1) + output.is_named + any(other.head for other in outputs) > 1:
             named.setdefault(output.name, named[name])
     return named
 

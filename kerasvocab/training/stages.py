@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -13,8 +13,9 @@ from kerasvocab.inputs import texts
 from kerasvocab.inputs.columns import Batch, Nested
 from kerasvocab.keras_compat import mask_mends
 from kerasvocab.keras_compat.graphs import FlatGraph, Slot, Step, Values
-from kerasvocab.keras_compat.internals import layers_of, mask_of, with_mask
+from kerasvocab.keras_compat.internals import is_distributed, layers_of, mask_of, with_mask
 from kerasvocab.layers import hints, whole_model
+from kerasvocab.layers.bag import BagOfTokens
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.pad import MaskedPad
 from kerasvocab.training import token_targets
@@ -58,8 +59,9 @@ class Stages:
         needed = {slot for step in self._numeric for slot in step.inputs} | set(graph.outputs)
         self._handed_over = [slot for slot in on_host if slot in needed]
 
-    @staticmethod
-    def _belongs_on_host(step: Step) -> bool:
+    def _belongs_on_host(self, step: Step) -> bool:
+        if is_distributed(self._model) and layers_of(step.operation, BagOfTokens):
+            return False  # a sparse batch cannot be shared out among replicas
         takes_text = any(
             slot.tensor.dtype == "string" or slot.tensor.ragged for slot in step.inputs
         )
@@ -98,7 +100,7 @@ class Stages:
         *,
         training: bool,
         coarse_widths: bool,
-        needs_all: bool,
+        needs: Literal["ids", "places", "all"],
     ) -> "Run":
         values = dict(zip(self._inputs, keras.tree.flatten(inputs), strict=True))
         first_ids: dict[Slot, tf.RaggedTensor] = {}
@@ -108,14 +110,22 @@ class Stages:
             if is_words and not all(isinstance(step.operation, VocabLookup) for step in takers):
                 raise VocabError("Lists of words can only go straight into a VocabLookup.")
         tagged = [output.padded_by.inputs[0] for output in self.outputs if output.padded_by]
-        # Labels and offsets are matched with all of a text's tokens, also those that are cut off.
         known = whole_model.hints_for(self._model)
-        known = dataclasses.replace(known, limits={}) if tagged and needs_all else known
+        if tagged and needs == "all":  # labels are matched with all of a text's tokens
+            known = dataclasses.replace(known, limits={})
+        texts_of: dict[Step, Batch] = {}
         for step in self._host:
             operation, given = step.operation, values[step.inputs[0]]
-            is_words = isinstance(operation, VocabLookup) and isinstance(given, tf.RaggedTensor)
-            if is_words and (ids := step.outputs[0]) in tagged:
+            is_tagged = isinstance(operation, VocabLookup) and (ids := step.outputs[0]) in tagged
+            texts_of[step] = given
+            if is_tagged and isinstance(given, tf.RaggedTensor):
                 values[ids], first_ids[ids] = operation.encode_words(given)
+            elif is_tagged and needs == "places" and operation.vocab.has_offsets:
+                # Ids and offsets have to come from one and the same part of each text.
+                limit = known.limits.get(operation)
+                texts_of[step] = operation.vocab.encoder.beginnings(texts.as_column(given), limit)
+                with hints.applied(hints.Hints()):
+                    values[ids] = operation(texts_of[step])
             elif isinstance(operation, MaskedPad):
                 step.run(values, coarse_width=coarse_widths)
             else:
@@ -133,7 +143,7 @@ class Stages:
                     coarse_widths,
                     first_row,
                     lookup.operation if lookup else None,
-                    lookup and values[lookup.inputs[0]],
+                    texts_of[lookup] if lookup else None,
                     first_ids.get(ids),
                 )
         return Run(values, tokens)
@@ -153,7 +163,7 @@ class Stages:
             first_row,
             training=training,
             coarse_widths=coarse_widths,
-            needs_all=bool(targets),
+            needs="all" if targets else "ids",
         )
         handed = [run.values[slot] for slot in self._handed_over]
         masks = {str(number): mask_of(value) for number, value in enumerate(handed)}
@@ -204,7 +214,7 @@ class Stages:
             tf.constant(0),
             training=False,
             coarse_widths=False,
-            needs_all=any(output.head for output in self.outputs),
+            needs="places" if any(output.head for output in self.outputs) else "ids",
         )
         for slot in self._handed_over:
             mask = mask_of(run.values[slot])

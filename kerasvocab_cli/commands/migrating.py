@@ -69,12 +69,17 @@ def _migrate_model(options: Namespace) -> list[str]:
     given |= _importing(options) | {"labels": _labels(options.labels)}
     if options.generate and options.labels:
         raise VocabError("--generate answers with text, so it takes no --labels.")
+    if (options.start_word or options.end_word) and not options.generate:
+        raise VocabError("--start-word and --end-word need --generate.")
     tokenizers = options.tokenizers if len(options.tokenizers) > 1 else options.tokenizers[0]
     print("Opening the old model, and comparing it with the new one", file=sys.stderr)
     migration = Migration(tokenizers, options.model, cast(MigrateOptions, given))
     print(f"Writing {visible(options.output)}, and checking it", file=sys.stderr)
     model = migration.model
-    write(kv.Generate(model, max_tokens=options.generate) if options.generate else model, migration)
+    if options.generate:
+        words = {"start_word": options.start_word, "end_word": options.end_word}
+        model = kv.Generate(model, max_tokens=options.generate, **words)
+    write(model, migration)
     return migration.lines()
 
 

@@ -9,7 +9,17 @@ from support import AWKWARD, CORPUS, untraced
 import kerasvocab as kv
 from kerasvocab.graph.routes import Routes
 
-PARTS = [*AWKWARD, *[" ", "good ", " film"] * 12, "a" * 60, " " * 90, "\u0301" * 30, "\xad" * 30]
+PARTS = [
+    *AWKWARD,
+    *[" ", "good ", " film"] * 12,
+    "，",
+    "。",
+    "б",
+    "a" * 60,
+    " " * 90,
+    "\u0301" * 30,
+    "\xad" * 30,
+]
 
 
 @pytest.mark.parametrize(
@@ -37,14 +47,30 @@ def test_the_kept_ids_are_those_of_the_whole_text(options):
         assert found == [row + [0] * (length - len(row)) for row in kept]
 
 
-@pytest.mark.parametrize("unit", ["the film ", "\ufdfa", "你好"])
-def test_the_rest_of_a_long_text_is_not_tokenized(unit, monkeypatch):
-    vocab, sizes, original = kv.build_vocab(CORPUS), [], Routes.__call__
-    model = kv.TextModel([kv.VocabLookup(vocab), kv.MaskedPad(128)])
-    expected = vocab.encode(unit * 200)[:128]
-    monkeypatch.setattr(
-        Routes, "__call__", lambda *a: sizes.append(len(a[1].numpy()[0])) or original(*a)
-    )
+@pytest.mark.parametrize(
+    ("kind", "unit"),
+    [
+        ("word", "the film "),
+        ("word", "\ufdfa"),
+        ("word", "你好"),
+        ("bpe", "хлеб "),
+        ("bpe", "中文，"),
+    ],
+)
+def test_the_rest_of_a_long_text_is_not_tokenized(kind, unit, monkeypatch):
+    vocab, sizes = kv.build_vocab(CORPUS, kind=kind), []
+    front, text = [kv.VocabLookup(vocab), kv.MaskedPad(128)], tf.constant([unit * 1_000_000])
+    tagger = kv.TextModel([*front, kv.VocabEmbedding(vocab, 2)], labels=["a", "b"])
+    ids, places = vocab.encode(unit * 200)[:128], vocab.offsets(unit * 200)[:128]
+
+    def measuring(function, place):
+        return lambda *given: sizes.append(len(given[place].numpy()[0])) or function(*given)
+
     with untraced():
-        assert model(tf.constant([unit * 1_000_000])).numpy().tolist() == [expected]
-    assert 0 < sum(sizes) < 10_000
+        tagger.signature_outputs(tf.constant(["warm"]))
+        monkeypatch.setattr(Routes, "__call__", measuring(Routes.__call__, 1))
+        monkeypatch.setattr(vocab, "locator", measuring(vocab.locator, 0))
+        assert kv.TextModel(front)(text).numpy().tolist() == [ids]
+        answer = tagger.signature_outputs(text)[1]
+    assert list(zip(answer["start"].numpy()[0], answer["end"].numpy()[0], strict=True)) == places
+    assert 0 < max(sizes) < 10_000

@@ -35,6 +35,8 @@ def dumped(value):
         ("labels.TXT", "\ufeffb c\r\n\r\nä \r\na"),
         ("labels.txt", "b c, ä, a"),
         ("labels.csv", "id;name\n1;ä\n0;b c\n2;a"),
+        ("labels.csv", "Our labels\nsep=,\nname,id\nä,1\n,\nb c,0\na,2\n"),
+        ("labels.txt", str({"a": 2, "ä": 1, "b c": 0})),
         ("labels.json", json.dumps(NAMES)),
         ("labels.json", json.dumps({"a": 2, "ä": 1, "b c": 0})),
         ("config.json", json.dumps({"id2label": {"1": "ä", "2": "a", "0": "b c"}, "other": 1})),
@@ -90,6 +92,7 @@ def settings_in(path, code):
         "padding=SIDE)",
         "from a import pad_sequences as p\ndef f(x, n=20):\n  return p(x, n, padding='post')",
         "class A:\n  def f(self):\n    self.n = 20\n    pad_sequences(x, self.n, padding='post')",
+        "class Config:\n  N = 20\npad_sequences(x, Config.N, padding='post')",
         "print 'old'\npad_sequences(x, maxlen=20, padding='post')",
     ],
 )
@@ -109,12 +112,22 @@ def test_scripts(tmp_path, code):
         ("n = max(map(len, x))\npad_sequences(x, n)", "maxlen: computed at line 2"),
         ("n = 5\nn += 1\npad_sequences(x, n)", "computed"),
         ("pad_sequences(x, 5, **options)", "padding: computed"),
+        ("padding = 'post'\npad_sequences(x, 5, padding=args.padding)", "padding: computed"),
+        ("def f(n=5): pad_sequences(x, n)\nf(**options)", "computed"),
+        ("def f(n=5): pad_sequences(x, n)\nf()\npartial(f, n=6)", "5 at line 1.*6 at line 1"),
+        ("class A:\n def __init__(self, n=5): pad_sequences(x, n)\nA(6), A()", "5 at .*6 at"),
         ("x = 1", "no call of pad_sequences"),
     ],
 )
 def test_scripts_without_one_answer(tmp_path, code, message):
     with pytest.raises(kv.VocabError, match=message):
         settings_in(tmp_path / "app.py", code)
+
+
+def test_cleaning_calls_are_listed(tmp_path):
+    cleaning = ["re.sub('a', '', t)", "df.a.apply(remove_emoji)", "[w for w in t if w not in stop]"]
+    (tmp_path / "app.py").write_text("\n".join([*cleaning, "print(t)", "pad_sequences(x)"]))
+    assert [line.code for line in Script(tmp_path / "app.py").cleaning_calls()] == cleaning
 
 
 def test_stems_in_a_new_vocabulary(tmp_path):

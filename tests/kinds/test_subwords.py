@@ -302,3 +302,15 @@ def test_added_tokens_are_found_in_the_cleaned_text(with_added, batch):
     assert vocab.encode(batch) == expected == written(batch)
     if vocab.rules.lowercase:
         assert expected[-3] == [1037, 30522]
+
+
+def test_the_form_that_tokenizers_1_writes(tmp_path):
+    path = download("FacebookAI/roberta-base")
+    spec = json.loads(Path(path).read_bytes())
+    pattern = {"pattern": oracle.GPT2_PATTERN.pattern, "syntax": "fancy_regex"}
+    spec["model"]["byte_level"] = True
+    spec["pre_tokenizer"] = {"type": "Split", "pattern": {"Regex": pattern}}
+    single = [{"ids": [0]}, {"seq": "A"}, {"ids": [2]}]
+    spec["post_processor"] = {"type": "TemplateProcessing", "single": single}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(spec))
+    assert kv.import_vocab(tmp_path) == kv.import_vocab(path)

@@ -153,3 +153,20 @@ def test_tf_idf_without_document_frequencies_needs_adapt():
         bag([[2]])
     bag.adapt(["q", "qq", "z"])
     assert_close(bag([[vocab["q"]]])[0, vocab["q"]], np.log(1 + 3 / 3))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_bags_on_two_devices(light_vocab, sparse):
+    weights = []
+    for strategy in (
+        tf.distribute.get_strategy(),
+        tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]),
+    ):
+        with strategy.scope():
+            bag = kv.BagOfTokens(light_vocab, "count", sparse=sparse)
+            dense = layers.Dense(1, kernel_initializer="ones")
+            model = kv.TextModel([kv.VocabLookup(light_vocab), bag, dense])
+            model.compile("sgd", "mse")
+        model.fit(TEXTS, LABELS, shuffle=False, verbose=0)
+        weights.append(model.predict(TEXTS[:5], 4, verbose=0))  # the last batch leaves one idle
+    assert_close(*weights)

@@ -158,3 +158,38 @@ def test_a_model_of_texts_to_matrix_rows(cli, tokenizer):
         "migrate", "tokenizer.pickle", "--model", "model.h5", "--matrix", "tfidf", "-o", "new.keras"
     )
     assert_close(keras.models.load_model("new.keras")(TEXTS), old(rows))
+    again = "migrate tokenizer.pickle --model model.h5 --matrix tfidf -o new.keras"
+    assert "would be lost" in cli(*again.split(), fails=True)
+
+
+def test_weights_in_a_keras_2_checkpoint(tokenizer, tmp_path):
+    old = keras_2(L.Flatten())
+    old.save_weights("saved/weights")
+    (tmp_path / "model.json").write_text(old.to_json())
+    model = migrated(tokenizer, "model.json", weights="saved/weights")
+    assert_close(model(SAMPLES), old(padded(tokenizer)))
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_an_encoder_and_a_decoder_generate_as_the_old_loop(tokenizer, is_frozen):
+    source, target = inputs = [tf_keras.Input((6,)) for _ in range(2)]
+    embedding = L.Embedding(22, 8)
+    x = L.GRU(8, return_sequences=True)(
+        embedding(target), initial_state=L.GRU(8)(embedding(source))
+    )
+    old = tf_keras.Model(inputs, L.Dense(22)(Doubling()(x) if is_frozen else x))
+    old.set_weights([np.random.normal(size=w.shape) for w in old.get_weights()])
+    expected = []
+    for text in SAMPLES:
+        words = ["story"]
+        while len(words) < 6 and words[-1] != "was":
+            rows = [padded(tokenizer, [text]), padded(tokenizer, [" ".join(words)])]
+            scores = old(rows).numpy()[0, len(words) - 1]
+            scores[[0, tokenizer.word_index["story"]]] = -np.inf
+            words.append(tokenizer.index_word[scores.argmax()])
+        expected.append("||".join(word for word in words[1:] if word != "was"))
+    model = migrated(tokenizer, old)
+    with pytest.raises(kv.VocabError, match="no token to start from"):
+        kv.Generate(model, max_tokens=5)
+    kv.Generate(model, max_tokens=5, start_word="story", end_word="was").save("new.keras")
+    assert keras.models.load_model("new.keras").predict(SAMPLES).tolist() == expected

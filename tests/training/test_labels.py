@@ -1,5 +1,6 @@
 """Names in the model, against the same model trained on numbers."""
 
+import json
 import pickle
 
 import keras
@@ -48,6 +49,8 @@ def test_every_container_of_names(light_vocab):
     ("names", "units", "loss", "numeric"),
     [
         (NAMES, 3, "categorical_crossentropy", np.eye(3)[NUMBERS]),
+        (NAMES, 3, lambda y, p: -tf.reduce_sum(y * tf.math.log(p), -1), np.eye(3)[NUMBERS]),
+        (NAMES, 3, lambda y, p: keras.ops.sparse_categorical_crossentropy(y, p), NUMBERS),
         ([5, 1, 2], 3, "sparse_categorical_crossentropy", NUMBERS),
         (["yes", "no"], 1, "binary_crossentropy", NUMBERS % 2),
         ([1, 0], 1, "binary_crossentropy", NUMBERS % 2),
@@ -126,7 +129,7 @@ def test_several_labels_a_text(light_vocab, tmp_path):
     assert served == [row + [""] * (3 - len(row)) for row in chosen]
 
 
-def test_several_outputs(light_vocab, tmp_path):
+def test_several_outputs(light_vocab, tmp_path, cli):
     text = keras.Input((), dtype="string")
     lookup, pad, embedding = front(light_vocab)
     x = layers.GlobalAveragePooling1D()(embedding(pad(lookup(text))))
@@ -137,10 +140,15 @@ def test_several_outputs(light_vocab, tmp_path):
     model.compile("sgd", {"mood": sparse, "spam": "binary_crossentropy"})
     named = loss_of(model, TEXTS, {"mood": Y, "spam": ["ham", "spam"] * 3})
     assert_close(named, loss_of(model, TEXTS, [NUMBERS, np.array([0, 1] * 3)]))
+    assert_close(
+        named, loss_of(model, TEXTS, pd.DataFrame({"spam": ["ham", "spam"] * 3, "mood": Y}))
+    )
     found, answer = model.predict_labels(TEXTS), signature_of(model, tmp_path)(text=TEXTS)
     assert found["mood"] == answer["mood_label"] == [NAMES[n] for n in np.argmax(answer["mood"], 1)]
     assert found["spam"] == answer["spam_label"]
     assert keras.models.clone_model(model).labels == labels
+    kv.export(kv.TextModel(text, outputs, labels={"mood": NAMES}), tmp_path)
+    assert sorted(json.loads(cli("predict", tmp_path, "a"))) == ["mood_label", "mood_score", "spam"]
 
 
 def test_names_travel_and_guard_the_weights(light_vocab, tmp_path):
@@ -156,7 +164,7 @@ def test_names_travel_and_guard_the_weights(light_vocab, tmp_path):
     other = pooled(light_vocab, labels=sorted(NAMES))
     other.set_weights([0 * weights for weights in other.get_weights()])
     for name in ("a.weights.h5", "model.keras"):
-        with pytest.raises(ValueError, match="other labels"):
+        with pytest.raises(kv.VocabError, match="other labels"):
             other.load_weights(tmp_path / name)
     assert not any(weights.any() for weights in other.get_weights())
     with pytest.raises(kv.VocabError, match="other labels"):

@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from keras import layers
@@ -94,3 +95,12 @@ def test_word_lists_and_batches_are_never_confused(vocab):
         with pytest.raises(kv.VocabError, match="unclear.*'New York' holds a space"):
             call(unclear)
     assert list(map(len, knowing(vocab).predict_labels(tf.ragged.constant(unclear)))) == [22, 1]
+
+
+def test_word_lists_as_tables_hold_them(vocab):
+    model, arrays = knowing(vocab), [np.array(row, object) for row in WORDS]
+    for rows in (pd.Series(arrays), list(map(tuple, WORDS))):
+        assert model.predict_labels(rows) == Y
+    assert model.predict_labels(pd.Series([None, "in Rome"]).str.split()) == [[], ["O", "B-LOC"]]
+    assert model.predict_labels([["Jean-Luc"]]) == [["B-PER"]]
+    assert kv.build_vocab(arrays).to_json() == kv.build_vocab(WORDS).to_json()
