@@ -157,8 +157,9 @@ class Vocab:
         return self._model.surfaces(self.lexicon)
 
     @functools.cached_property
-    def _surface_of(self) -> dict[int, bytes]:
-        return dict(enumerate(self._surfaces))  # a list would take -1 for the last id
+    def _surface_of(self) -> dict[int, str]:
+        """A list would take -1 for the last id, and bytes join more slowly than strings."""
+        return {id: surface.decode("latin-1") for id, surface in enumerate(self._surfaces)}
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -227,7 +228,8 @@ class Vocab:
             raise VocabError(
                 f"{odd!r} is not an id of this vocabulary: they run from 0 to {len(self) - 1}."
             ) from None
-        return token_bytes.from_bytes(b"".join(parts).removeprefix(self._model.joiner(self.rules)))
+        joined = "".join(parts).encode("latin-1")
+        return token_bytes.from_bytes(joined.removeprefix(self._model.joiner(self.rules)))
 
     @overload
     def tokenize(self, texts: str | bytes) -> list[str]: ...  # type: ignore[overload-overlap]

@@ -14,12 +14,13 @@ class Decoder(tf.Module):
         unknown = b"" if unk_id is None else surfaces[unk_id]
         with tf.init_scope(), tf.device(arrays.HOST):
             ids = np.arange(len(surfaces), dtype=np.int64)
-            self._surfaces = arrays.hash_table(ids, arrays.string_tensor(surfaces), unknown)
+            self._surfaces = arrays.Table(ids, arrays.string_tensor(surfaces), unknown)
         self._joiner = joiner
 
     def __call__(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
         with tf.device(arrays.HOST):
-            texts = tf.strings.reduce_join(self._surfaces.lookup(tf.cast(ids, tf.int64)), axis=-1)
+            surfaces = tf.ragged.map_flat_values(self._surfaces.lookup, tf.cast(ids, tf.int64))
+            texts = tf.strings.reduce_join(surfaces, axis=-1)
             if not self._joiner:
                 return texts
             width = len(self._joiner)

@@ -62,22 +62,24 @@ class Routes(tf.Module):
             arrays.subgraph(functools.partial(self._encode_in_branches, count=count))
             for count in _BRANCHES
         )
+        self._by_size = arrays.subgraph(self._encode_by_size)
 
     def __call__(self, texts: tf.Tensor) -> Rows:
+        if self._one_pass is None:
+            return self._encode_by_size(texts)
+        # A branch that is not taken still costs time for each op, so all else is in one call.
+        is_small = _size_of(texts) < SMALL_BATCH_BYTES
+        rows, doubts = self._one_pass(texts[: tf.where(is_small, tf.int32.max, 0)])
+        is_done = is_small & tf.equal(tf.size(doubts.places), 0)
+        return tf.cond(is_done, lambda: rows, lambda: self._by_size(texts))
+
+    def _encode_by_size(self, texts: tf.Tensor) -> Rows:
         if not (self._cuts or self._one_pass):
             with _within_limit(texts):
                 return self._in_full(tf.identity(texts))
-        size = _size_of(texts)
-        routes = [lambda: self._medium(texts), lambda: self._large(texts)]
-        choice = tf.cast(size >= LARGE_BATCH_BYTES, tf.int32)
-        if self._one_pass:
-            # A branch that is not taken still costs time for each op, so the others are calls.
-            is_small = size < SMALL_BATCH_BYTES
-            rows, doubts = self._one_pass(texts[: tf.where(is_small, tf.int32.max, 0)])
-            choice = tf.where(size < _FEW_BYTES, 2, choice)
-            choice = tf.where(is_small & tf.equal(tf.size(doubts.places), 0), 3, choice)
-            routes += [lambda: self._in_full(texts), lambda: rows]
-        return tf.switch_case(choice, routes)
+        limits = np.array([_FEW_BYTES if self._one_pass else 0, LARGE_BATCH_BYTES], np.int64)
+        routes = [functools.partial(r, texts) for r in (self._in_full, self._medium, self._large)]
+        return tf.switch_case(tf.reduce_sum(tf.cast(_size_of(texts) >= limits, tf.int32)), routes)
 
     def _encode_in_branches(self, texts: tf.Tensor, count: int) -> Rows:
         with _within_limit(texts):

@@ -29,7 +29,8 @@ def is_kept(words: tf.Tensor, rules: TextRules) -> tf.Tensor:
 
 @functools.lru_cache(maxsize=32)
 def _stop_words(rules: TextRules) -> tf.Tensor:
-    return arrays.string_tensor(sorted(set(cleaned(rules))))
+    with tf.init_scope():
+        return arrays.string_tensor(sorted(set(cleaned(rules))))
 
 
 def require_matchable(rules: TextRules) -> None:

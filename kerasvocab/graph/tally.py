@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import take
-from kerasvocab.graph.word_stream import Indexed, indexed_words
+from kerasvocab.graph.word_stream import Indexed, indexed_in_full, indexed_words
 from kerasvocab.rules import TextRules
 from kerasvocab.util import forks
 
@@ -72,7 +72,10 @@ class Tally:
         self._parts = [Totals(arrays.string_tensor([]), np.zeros((2, 0), np.int64), 0)]
 
     def words(self, texts: tf.Tensor, *, may_set_aside: bool = False) -> Indexed:
-        found = indexed_words(texts, self._rules, self._aside.put if may_set_aside else None)
+        set_aside = self._aside.put if may_set_aside else None
+        return self._renamed(indexed_words(texts, self._rules, set_aside))
+
+    def _renamed(self, found: Indexed) -> Indexed:
         if self._rename is None:
             return found
         with tf.device(arrays.HOST):
@@ -91,7 +94,7 @@ class Tally:
 
     def add(self, counted: Totals) -> None:
         self._parts.append(counted)
-        if self._aside.qsize() >= 8:
+        if self._aside.qsize() >= 16:
             self._count_aside()
         settled, *pending = (len(part.items) for part in self._parts)
         if sum(pending) > max(4 * settled, 500_000):
@@ -100,7 +103,8 @@ class Tally:
     def _count_aside(self) -> None:
         if waiting := [self._aside.get() for _ in range(self._aside.qsize())]:
             with tf.device(arrays.HOST):
-                counted = self.count_words(self.words(tf.concat(waiting, 0)))
+                found = indexed_in_full(tf.concat(waiting, 0), self._rules)
+            counted = self.count_words(self._renamed(found))
             self._parts.append(counted._replace(texts=0))  # their batches have counted them
 
     def totals(self) -> Totals:

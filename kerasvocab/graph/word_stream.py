@@ -44,26 +44,46 @@ def indexed_words(
     """Without the stop words, and with no word listed twice. Runs eagerly.
 
     The full rules have a high cost for each call, so `set_aside` can collect the texts that need
-    them. Their rows are then empty.
+    them, for `indexed_in_full`. Their rows are then empty.
     """
     splitter = splitter_for(rules)
     with tf.device(arrays.HOST):
-        prepared = _prepare(splitter)(texts)
-        found, doubtful = (_by_pieces if splitter.can_cut else _in_one_pass)(prepared, splitter)
-        at = tf.unique(doubtful).y
+        prepare, traced = _graphs(splitter)
+        texts = prepare(texts)
+        is_large = tf.reduce_sum(tf.strings.length(texts)) > SPLIT_AT_ONCE_BYTES
+        found, at = traced(texts) if traced and is_large else _by_short_cuts(texts, splitter)
         if len(at) and set_aside:
             set_aside(take(texts, at))
-            nothing = Rows(at[:0], tf.zeros([len(at) + 1], tf.int32))
-            found = found.replacing(at, Indexed(texts[:0], nothing))
         elif len(at):
-            found = found.replacing(at, _in_full(take(prepared, at), splitter))
-        drops = rules.stop_words and not rules.stop_words_first
-        return found.renamed(found.words, stop_words.is_kept(found.words, rules) if drops else None)
+            found = _finished(found.replacing(at, _in_full(take(texts, at), splitter)), rules)
+        return found
+
+
+def indexed_in_full(prepared: tf.Tensor, rules: TextRules) -> Indexed:
+    with tf.device(arrays.HOST):
+        return _finished(_in_full(prepared, splitter_for(rules)), rules)
 
 
 @functools.lru_cache(maxsize=32)
-def _prepare(splitter: Splitter) -> arrays.Traced[tf.Tensor]:
-    return arrays.Traced(splitter.prepare)
+def _graphs(
+    splitter: Splitter,
+) -> tuple[arrays.Traced[tf.Tensor], arrays.Traced[tuple[Indexed, tf.Tensor]] | None]:
+    """The second pays for its tracing on large batches only."""
+    short_cuts = arrays.Traced(lambda texts: _by_short_cuts(texts, splitter))
+    return arrays.Traced(splitter.prepare), short_cuts if one_pass_for(splitter) else None
+
+
+def _by_short_cuts(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tensor]:
+    """The words, and the numbers of the texts whose rows are left empty for the full rules."""
+    found, doubtful = (_by_pieces if splitter.can_cut else _in_one_pass)(texts, splitter)
+    at = tf.unique(doubtful).y
+    nothing = Rows(at[:0], tf.zeros([tf.size(at) + 1], tf.int32))
+    return _finished(found.replacing(at, Indexed(texts[:0], nothing)), splitter.rules), at
+
+
+def _finished(found: Indexed, rules: TextRules) -> Indexed:
+    drops = rules.stop_words and not rules.stop_words_first
+    return found.renamed(found.words, stop_words.is_kept(found.words, rules) if drops else None)
 
 
 def _in_full(texts: tf.Tensor, splitter: Splitter) -> Indexed:
@@ -93,9 +113,8 @@ def _in_one_pass(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tens
 def _first_of_each(keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """A place of each distinct key, and each key's number among those."""
     distinct, indexes = tf.unique(keys)
-    places = np.empty(len(distinct), np.int32)
-    places[indexes.numpy()] = np.arange(len(indexes), dtype=np.int32)
-    return tf.constant(places), indexes
+    places = tf.math.unsorted_segment_max(tf.range(tf.size(keys)), indexes, tf.size(distinct))
+    return places, indexes
 
 
 def _by_pieces(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tensor]:
@@ -107,8 +126,8 @@ def _by_pieces(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tensor
     if splitter.ascii_pieces_are_words:
         unsplit = arrays.positions(arrays.may_be_beyond_ascii(spelled))
     else:
-        unsplit = tf.range(len(spelled))
-    if not len(unsplit):
+        unsplit = tf.range(tf.size(spelled))
+    if tf.executing_eagerly() and not len(unsplit):
         return Indexed(spelled, rows), unsplit
     inner, unsure = _in_one_pass(take(spelled, unsplit), splitter)
 
@@ -119,10 +138,12 @@ def _by_pieces(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tensor
     words = take(inner.words, take(inner.texts.values, take(inner.texts.splits, simple)))
     spelled = arrays.put(spelled, take(unsplit, simple), words)
     others = arrays.positions(~is_simple)
-    order = arrays.put(tf.fill([len(spelled)], -1), take(unsplit, others), others)
+    order = arrays.put(tf.fill([tf.size(spelled)], -1), take(unsplit, others), others)
     at = arrays.positions(take(order >= 0, indexes))
     chosen = take(order, take(indexes, at))
-    inserts = arrays.take_rows(Rows(inner.texts.values + len(spelled), inner.texts.splits), chosen)
+    inserts = arrays.take_rows(
+        Rows(inner.texts.values + tf.size(spelled), inner.texts.splits), chosen
+    )
     found = Indexed(tf.concat([spelled, inner.words], 0), arrays.splice(rows, at, inserts))
     if one_pass_for(splitter) is None:
         return found, splitter.uncuttable(texts)

@@ -1,36 +1,68 @@
 """An imported vocabulary of stems, with the table that leads the words of a corpus to them."""
 
 import dataclasses
-from collections.abc import Callable
+import itertools
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 from kerasvocab.counts import count
 from kerasvocab.errors import VocabError
 from kerasvocab.inputs.texts import Texts
+from kerasvocab.kinds.base import Counted
 from kerasvocab.kinds.stems import Stemmer
 from kerasvocab.vocab import Vocab
+
+_ENDINGS, _GUESSED_STEMS = 8, 20_000
 
 
 def with_stems(
     vocab: Vocab, function: Callable[[str], str], corpus: Texts, more_texts: Texts
 ) -> tuple[Vocab, float | None]:
-    """The vocabulary, and the share of a new text's tokens that will keep their old id.
-
-    Each text of the corpus is held out in turn. Only a word that no other text has is then missing
-    from the table, so one pass over the corpus measures them all.
-    """
+    """The vocabulary, and the share of a new text's tokens that will keep their old id."""
     rules = dataclasses.replace(vocab.rules, ngrams=None)
-    counts, documents, text_count, _ = count(corpus, rules)
-    if not counts:
+    counted = count(corpus, rules)
+    if not counted.counts:
         raise VocabError("`corpus` holds no words.")
     stem = Stemmer(function)
     if rules.lowercase is True:  # the Tokenizer lowercased what the function gave
         inner, stem = stem, Stemmer(lambda word: inner(word).lower())
-    lexicon = stem.recorded_in(vocab.lexicon, [*counts, *count(more_texts, rules).counts])
-    ids = vocab.lexicon.ids
-    lost = sum(
-        counts[word]
-        for word, number in (documents or {}).items()
-        if number == 1 and word not in ids and (stem(word) in ids or not stem(word))
+    guessed = _likely_forms(counted.counts, stem, vocab.lexicon.ids)
+    words = [*counted.counts, *guessed, *count(more_texts, rules).counts]
+    share = _share_kept(counted, stem, vocab, guessed) if counted.texts > 1 else None
+    return Vocab(stem.recorded_in(vocab.lexicon, words), vocab.frequencies), share
+
+
+def _likely_forms(words: Iterable[str], stem: Stemmer, stems: Iterable[str]) -> set[str]:
+    """Each stem with the corpus's commonest endings. The function has the last word on them."""
+    endings: Counter[tuple[str, str]] = Counter()
+    for word in words:
+        shared = len(os.path.commonprefix([word, stem(word)]))
+        if shared and word != stem(word):
+            endings[stem(word)[shared:], word[shared:]] += 1
+    commonest = sorted(endings, key=lambda pair: (-endings[pair], pair))[:_ENDINGS]
+    return {
+        token.removesuffix(old) + new
+        for token in filter(str.isalpha, itertools.islice(stems, _GUESSED_STEMS))
+        for old, new in commonest
+        if token.endswith(old)
+    }
+
+
+def _share_kept(counted: Counted, stem: Stemmer, vocab: Vocab, guessed: set[str]) -> float:
+    """Each text is held out in turn, which leaves out of the table the words that only it has."""
+    counts, ids = counted.counts, vocab.lexicon.ids
+    totals: Counter[str] = Counter()
+    for word, number in counts.items():
+        totals[stem(word)] += number
+    # If the old index was fitted on this very corpus, it would lack that text's own stems too.
+    is_own = sum(totals[token] == vocab.counts[token] for token in ids) > 0.95 * len(ids)
+    lost = (
+        word
+        for word, texts in (counted.documents or {}).items()
+        if texts == 1 and word not in ids and word not in guessed
+        if not stem(word)
+        or stem(word) in ids
+        and not (is_own and totals[stem(word)] == counts[word])
     )
-    share = 1 - lost / sum(counts.values()) if text_count > 1 else None
-    return Vocab(lexicon, vocab.frequencies), share
+    return 1 - sum(map(counts.__getitem__, lost)) / totals.total()

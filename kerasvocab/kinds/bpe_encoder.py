@@ -46,7 +46,7 @@ class BytePairEncoder(SubwordEncoder):
         bounds = _crossing_bounds(merges)
         self._in_order = bounds is not None
         bounds = ranks if bounds is None else bounds
-        self._pairs = arrays.hash_table(
+        self._pairs = arrays.Table(
             np.fromiter(bounds, np.int64),
             np.array(
                 [(bound << 32) + ranks.get(key, _NEVER) for key, bound in bounds.items()], np.int64

@@ -37,7 +37,7 @@ class WordPieceEncoder(SubwordEncoder):
         word_starts, word_ends = word_splits[:-1], word_splits[1:]
 
         def step(
-            table: tf.lookup.StaticHashTable,
+            table: arrays.Table,
             longest: int,
             owners: tf.Tensor,
             starts: tf.Tensor,

@@ -71,7 +71,7 @@ def test_counts_equal_the_oracle(rules, left_out):
     )
 
 
-@pytest.mark.parametrize("kind", ["word", "bpe", "wordpiece"])
+@pytest.mark.parametrize("kind", ["word", "char", "bpe", "wordpiece"])
 def test_counts_in_many_batches_equal_the_full_rules(kind, monkeypatch):
     """Pieces on both sides of a key's length, whose totals are settled again and again."""
     monkeypatch.setattr(texts, "BATCH_BYTES", 2000)

@@ -159,8 +159,7 @@ def test_the_reported_share_of_stems_holds_on_new_reviews(imdb, capsys):
     ours, theirs = map(
         np.concatenate, (vocab.encode(unseen), old.texts_to_sequences(stemmed(unseen)))
     )
-    # The figure errs low, as a text that is held out has still shaped the old index.
-    assert reported < 100 * np.mean(ours == theirs) < reported + 1
+    assert 100 * np.mean(ours == theirs) == pytest.approx(reported, abs=0.3)
 
 
 @given(any_text)
