@@ -46,7 +46,7 @@ $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/with-%: setup.cfg | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install --quiet --no-compile --editable ".[$*]"
+	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 
 # Only its messages are used, and it would replace TensorFlow with its own release.

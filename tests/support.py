@@ -148,3 +148,9 @@ def signature_of(model, path):
         return {name: decoded(value.numpy()).tolist() for name, value in outputs.items()}
 
     return call
+
+
+@functools.cache
+def mirrored():
+    """One for the whole process, as the collective ops of two would collide."""
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])

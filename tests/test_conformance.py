@@ -22,7 +22,14 @@ HOSTILE = [
 
 
 @pytest.fixture(
-    scope="module", params=["word", "char", "bpe", "wordpiece", "punctuation", "hashed"]
+    scope="module",
+    params=[
+        "word",
+        "char",
+        "bpe",
+        "wordpiece",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("punctuation", "hashed")),
+    ],
 )
 def vocab(request):
     if request.param == "punctuation":

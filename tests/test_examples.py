@@ -11,6 +11,7 @@ from support import ROOT, run_python, served
 import kerasvocab as kv
 
 
+@pytest.mark.slow
 def test_the_demo_on_a_users_csv(tmp_path):
     with open(tmp_path / "mine.csv", "w", newline="") as file:
         rows = [("a wonderful film", "Pos"), ("dull, predictable and far too long", "neg")] * 300
@@ -21,18 +22,21 @@ def test_the_demo_on_a_users_csv(tmp_path):
     assert [line.split()[0] for line in printed.splitlines()[-2:]] == ["pos", "neg"]
 
 
+@pytest.mark.slow
 def test_the_generator_takes_and_returns_text(tmp_path):
     model = generate_text.train(["one two three one two three"] * 200, units=32, epochs=8)
     kv.export(kv.Generate(model, max_tokens=9), tmp_path)
     assert list(served(tmp_path, ["one ", "one two thr"]).numpy()) == [b"two three", b"ee one tw"]
 
 
+@pytest.mark.slow
 def test_the_translator_learns():
     sources, targets = translate.dates(4)
     translator = translate.train(sources * 100, targets * 100, epochs=4)
     assert translator.predict(sources).tolist() == targets
 
 
+@pytest.mark.slow
 def test_the_tagger_learns():
     sentences = ["We met Ada in New York.", "Then Ada left", "It rained all day, in a new town"]
     model = tag_tokens.train(sentences * 60, epochs=3)

@@ -118,6 +118,7 @@ def test_an_interrupted_build_leaves_the_earlier_file(tmp_path, monkeypatch):
     assert sorted(os.listdir()) == ["corpus.txt", "vocab.json"]
 
 
+@pytest.mark.slow
 def test_beam_on_several_processes_writes_the_same_file(cli, tmp_path, imdb):
     shards = [f"{number}.jsonl" for number in range(4)]
     for number, name in enumerate(shards):

@@ -13,7 +13,16 @@ import pyarrow as pa
 import pytest
 import tensorflow as tf
 from keras import layers
-from support import LABELS, TEXTS, assert_close, classifier, front, run_python, stock_model
+from support import (
+    LABELS,
+    TEXTS,
+    assert_close,
+    classifier,
+    front,
+    mirrored,
+    run_python,
+    stock_model,
+)
 
 import kerasvocab as kv
 from kerasvocab.keras_compat import cudnn
@@ -228,7 +237,7 @@ def test_mirrored_strategy_matches_one_device(vocab):
         )
 
     single = compiled(classifier(vocab))
-    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+    with mirrored().scope():
         mirrored = compiled(twin(single, lambda: classifier(vocab)))
     assert mirrored.distribute_strategy.num_replicas_in_sync == 2
     for actual, expected in zip(train(mirrored), train(single), strict=True):
