@@ -151,6 +151,6 @@ def signature_of(model, path):
 
 
 @functools.cache
-def mirrored():
+def two_devices():
     """One for the whole process, as the collective ops of two would collide."""
     return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from keras import layers
 from keras.src.legacy.preprocessing.text import Tokenizer as Legacy
-from support import CORPUS, LABELS, TEXTS, assert_close, mirrored, served, stock_model, untraced
+from support import CORPUS, LABELS, TEXTS, assert_close, served, stock_model, two_devices, untraced
 
 import kerasvocab as kv
 
@@ -160,7 +160,7 @@ def test_bags_on_two_devices(light_vocab, sparse):
     weights = []
     for strategy in (
         tf.distribute.get_strategy(),
-        mirrored(),
+        two_devices(),
     ):
         with strategy.scope():
             bag = kv.BagOfTokens(light_vocab, "count", sparse=sparse)

@@ -19,9 +19,9 @@ from support import (
     assert_close,
     classifier,
     front,
-    mirrored,
     run_python,
     stock_model,
+    two_devices,
 )
 
 import kerasvocab as kv
@@ -237,7 +237,7 @@ def test_mirrored_strategy_matches_one_device(vocab):
         )
 
     single = compiled(classifier(vocab))
-    with mirrored().scope():
+    with two_devices().scope():
         mirrored = compiled(twin(single, lambda: classifier(vocab)))
     assert mirrored.distribute_strategy.num_replicas_in_sync == 2
     for actual, expected in zip(train(mirrored), train(single), strict=True):
