@@ -74,9 +74,11 @@ def slices_of(values: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.Te
     return tf.strings.substr(tf.io.serialize_tensor(values), from_end * 4, lengths * 4)
 
 
-def id_slices(ids: tf.Tensor, starts: tf.Tensor, limits: tf.Tensor) -> tf.Tensor:
-    """Slices of int32 ids held as a string. A slice is one copy, where a gather goes id by id."""
-    return tf.strings.substr(ids, starts * 4, (limits - starts) * 4)
+def joined_slices(parts: list[tf.Tensor], starts: tf.Tensor, limits: tf.Tensor) -> tf.Tensor:
+    """Slices of int32 `parts` laid end to end. Each is one copy, and not one for each id."""
+    pool = tf.strings.join([as_string(part) for part in parts])
+    slices = tf.strings.substr(pool, starts * 4, (limits - starts) * 4)
+    return tf.io.decode_raw(tf.strings.reduce_join(slices), tf.int32)
 
 
 def joined_ids(parts: list[tf.Tensor]) -> tf.Tensor:
@@ -118,8 +120,7 @@ def splice(rows: Rows, at: tf.Tensor, inserts: Rows) -> Rows:
     limits = tf.stack([tf.concat([at, [size]], 0), tf.concat([bounds[1:], bounds[-1:]], 0)], axis=1)
     starts, limits = tf.reshape(starts, [-1]), tf.reshape(limits, [-1])
     if rows.values.dtype == tf.int32:
-        pool = tf.strings.join([as_string(rows.values), as_string(inserts.values)])
-        values = tf.io.decode_raw(tf.strings.reduce_join(id_slices(pool, starts, limits)), tf.int32)
+        values = joined_slices([rows.values, inserts.values], starts, limits)
     else:
         values = take(tf.concat([rows.values, inserts.values], 0), spans(starts, limits).values)
     replaced_before = search(at, rows.splits)
@@ -131,8 +132,7 @@ def replace_rows(rows: Rows, at: tf.Tensor, others: Rows) -> Rows:
     size = tf.size(rows.values)
     starts = put(rows.splits[:-1], at, others.splits[:-1] + size)
     limits = put(rows.splits[1:], at, others.splits[1:] + size)
-    pool = tf.strings.join([as_string(rows.values), as_string(others.values)])
-    values = tf.io.decode_raw(tf.strings.reduce_join(id_slices(pool, starts, limits)), tf.int32)
+    values = joined_slices([rows.values, others.values], starts, limits)
     return Rows(values, splits_of(limits - starts))
 
 

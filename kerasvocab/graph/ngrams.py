@@ -73,9 +73,9 @@ class Ngrams(tf.Module):
         # A row's runs of each length are one slice, which leaves out those that cross its end.
         starts = splits[:-1, None] + tf.range(len(self._lengths)) * tf.size(values)
         counts = tf.maximum(arrays.lengths_of(splits)[:, None] + 1 - tf.constant(self._lengths), 0)
-        pool = tf.strings.join([arrays.as_string(ids[length]) for length in self._lengths])
-        slices = arrays.id_slices(pool, tf.reshape(starts, [-1]), tf.reshape(starts + counts, [-1]))
-        joined = tf.io.decode_raw(tf.strings.reduce_join(slices), tf.int32)
+        parts = [ids[length] for length in self._lengths]
+        starts, limits = tf.reshape(starts, [-1]), tf.reshape(starts + counts, [-1])
+        joined = arrays.joined_slices(parts, starts, limits)
         return Rows(joined, arrays.splits_of(tf.reduce_sum(counts, 1)))
 
 
