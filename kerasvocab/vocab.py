@@ -157,9 +157,9 @@ class Vocab:
         return self._model.surfaces(self.lexicon)
 
     @functools.cached_property
-    def _surface_of(self) -> dict[int, str]:
-        """A list would take -1 for the last id, and bytes join more slowly than strings."""
-        return {id: surface.decode("latin-1") for id, surface in enumerate(self._surfaces)}
+    def _surface_strings(self) -> list[str]:
+        """One character a byte, because bytes join more slowly than strings."""
+        return [surface.decode("latin-1") for surface in self._surfaces]
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -220,10 +220,10 @@ class Vocab:
         if ids and type(ids[0]) is not int and np.ndim(ids[0]):
             return [self.decode(row) for row in ids]
         try:
-            if ids and not hasattr(ids[0], "__index__"):  # a dict would take 1.0 for 1
-                raise TypeError
-            parts = operator.itemgetter(*ids, self.pad_id, self.pad_id)(self._surface_of)
-        except (KeyError, TypeError):
+            if ids and min(ids) < 0:  # which would count from the end
+                raise IndexError
+            parts = operator.itemgetter(*ids, self.pad_id, self.pad_id)(self._surface_strings)
+        except (IndexError, TypeError):
             odd = next(i for i in ids if not hasattr(i, "__index__") or not 0 <= i < len(self))
             raise VocabError(
                 f"{odd!r} is not an id of this vocabulary: they run from 0 to {len(self) - 1}."

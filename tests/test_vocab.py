@@ -226,3 +226,10 @@ def test_many_vocabularies_set_off_no_warning(caplog):
     for number in range(7):
         assert kv.build_vocab([f"a{number}"], rules=LIGHT_RULES).encode(f"a{number}") == [2]
     assert "retracing" not in caplog.text
+
+
+def test_decode_takes_any_whole_numbers_and_nothing_else(vocab):
+    ids = vocab.encode("good film")
+    assert vocab.decode(list(tf.constant(ids))) == "good film"
+    with pytest.raises(kv.VocabError, match="3.0 is not an id"):
+        vocab.decode([2, 3.0])

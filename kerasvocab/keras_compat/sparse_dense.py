@@ -1,6 +1,6 @@
 """Dense on a sparse batch, in a model that holds our layers.
 
-Keras gathers a row of the kernel for each entry, which takes ten times as long as this product.
+Keras gathers a row of the kernel for each entry, which takes several times as long as this.
 """
 
 from collections.abc import Callable
