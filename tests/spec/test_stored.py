@@ -7,6 +7,7 @@ import keras
 import pytest
 import tensorflow as tf
 from stored.write_v1 import RULES
+from stored.write_v2 import answers
 from support import CORPUS, ROOT, TEXTS, assert_close, classifier, untraced
 
 import kerasvocab as kv
@@ -92,3 +93,27 @@ def test_pickles_open_whole():
     report = unpickled("Report")
     assert report.figures == EXPECTED["figures"]
     assert "Corpus report" in report._repr_html_()
+
+
+def test_version_2_opens_whole():
+    folder = ROOT / "tests/stored/v2"
+    expected = json.loads((folder / "expected.json").read_bytes())
+    vocabs, models, counts, tokenizer, report = pickle.loads(
+        (folder / "everything.pickle").read_bytes()
+    )
+    for name, facts in expected["vocabularies"].items():
+        vocab = kv.Vocab.load(folder / f"{name}.json")
+        with untraced():
+            assert {"ids": vocab.encode(PROBES), "fingerprint": vocab.fingerprint} == facts
+        assert vocab.to_json() == vocabs[name].to_json() == (folder / f"{name}.json").read_text()
+    models["cnn"].set_weights([0 * weights for weights in models["cnn"].get_weights()])
+    models["cnn"].load_weights(folder / "cnn.weights.h5")
+    for name, facts in expected["models"].items():
+        for model in (models[name], keras.models.load_model(folder / f"{name}.keras")):
+            found = answers(model)
+            assert found["labels"] == facts["labels"]
+            assert_close(found["scores"], facts["scores"])
+    assert counts == kv.Counts.load(folder / "counts.json")
+    assert kv.build_vocab(counts).to_json() == vocabs["ngrams"].to_json()
+    assert tokenizer.texts_to_sequences(PROBES) == expected["tokenizer"]
+    assert report.figures == expected["figures"]
