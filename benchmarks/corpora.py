@@ -30,7 +30,7 @@ def corpus(language: str, count: int, seed: int = 0) -> list[str]:
         words = np.array([w[:-1] + "ς" if w.endswith("σ") else w for w in words], object)
     random = np.random.default_rng(seed)
     drawn = iter(random.choice(words, count * 60, p=weights / weights.sum()))
-    comma, ends, (opening, closing) = PUNCTUATION[language]
+    comma, ends, (opening, closing) = PUNCTUATION.get(language, _WESTERN)
     space = "" if language in UNSPACED else " "
 
     def sentence() -> str:

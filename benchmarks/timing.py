@@ -24,6 +24,14 @@ def ratio(ours: Callable[[], Any], peer: Callable[[], Any], rounds: int) -> floa
     return statistics.median(b / a for a, b in zip(*_times([ours, peer], rounds), strict=True))
 
 
+def seconds_of(runs: list[Callable[[], Any]], budget: float) -> list[float]:
+    """Each one's median, over as many rounds as fit in about `budget` seconds."""
+    times = _times(runs, 1)
+    if rounds := min(int(budget / sum(seconds[0] for seconds in times)), 200):
+        times = _times(runs, rounds)
+    return list(map(statistics.median, times))
+
+
 def race(title: str, contenders: dict[str, Callable[[], Any]], rounds: int = 7) -> None:
     """Print each contender's median time, and how many times as fast the first one is."""
     times = dict(zip(contenders, _times(list(contenders.values()), rounds), strict=True))
