@@ -1,5 +1,8 @@
 """Corpora in a dozen languages: words at their real frequencies, with capitals and punctuation."""
 
+import re
+import unicodedata
+
 import numpy as np
 import wordfreq
 
@@ -26,8 +29,10 @@ def corpus(language: str, count: int, seed: int = 0) -> list[str]:
     """Texts of one to three sentences, each of 5 to 20 words."""
     frequencies = wordfreq.get_frequency_dict(language)
     words, weights = np.array(list(frequencies), object), np.array(list(frequencies.values()))
-    if language == "el":  # wordfreq folds the final sigma away
-        words = np.array([w[:-1] + "ς" if w.endswith("σ") else w for w in words], object)
+    if language == "el":  # wordfreq's case folding loses the final sigma, and takes "ΐ" apart
+        words = np.array(
+            [re.sub("σ$", "ς", unicodedata.normalize("NFC", w)) for w in words], object
+        )
     random = np.random.default_rng(seed)
     drawn = iter(random.choice(words, count * 60, p=weights / weights.sum()))
     comma, ends, (opening, closing) = PUNCTUATION.get(language, _WESTERN)

@@ -1,5 +1,6 @@
 """Small array operations. They use raw ops because tf.ragged's checks cost more than its work."""
 
+import itertools
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -9,7 +10,7 @@ import tensorflow as tf
 Array: TypeAlias = tf.Tensor | np.ndarray
 Value = TypeVar("Value")
 HOST = "/device:CPU:0"
-TEXTS = tf.TensorSpec([None], tf.string)
+UNTRACED_CALLS = 32
 
 
 class Rows(NamedTuple):
@@ -201,31 +202,42 @@ def int_table(ids: dict[int, int], default: int, key_type: type) -> Table:
 
 
 class Traced(Generic[Value]):
-    """A function of a batch of texts, traced at its first use.
+    """A function of a batch of texts and maybe more tensors, traced once that pays.
+
+    Tracing takes as long as dozens of eager calls, and it covers the branches that they never take.
 
     TensorFlow counts traces by source code, so it would take each new vocabulary for a retrace of
     the last one, and warn. It does not count calls of a concrete function.
     """
 
-    def __init__(self, function: Callable[[tf.Tensor], Value], **attributes: bool) -> None:
-        def on_host(texts: tf.Tensor) -> Value:
+    def __init__(self, function: Callable[..., Value], **attributes: bool) -> None:
+        def on_host(*arguments: object) -> Value:
             with tf.device(HOST):
-                return function(texts)
+                return function(*arguments)
 
         self._python = on_host
         self._function = tf.function(on_host, autograph=False, experimental_attributes=attributes)
-        self._concrete: Callable[[tf.Tensor], Value] | None = None
+        self._concrete: Callable[..., Value] | None = None
+        self._eager_calls = itertools.count()
 
-    def __call__(self, texts: tf.Tensor) -> Value:
-        if tf.config.functions_run_eagerly() and tf.executing_eagerly():
-            return self._python(texts)
+    def __call__(self, *arguments: object) -> Value:
+        if tf.executing_eagerly() and (
+            tf.config.functions_run_eagerly()
+            or (self._concrete is None and next(self._eager_calls) < UNTRACED_CALLS)
+        ):
+            return self._python(*arguments)
         if self._concrete is None:
             with tf.init_scope():
-                self._concrete = self._function.get_concrete_function(TEXTS)
-        return self._concrete(texts)
+                specs = tf.nest.map_structure(_of_any_size, arguments)
+                self._concrete = self._function.get_concrete_function(*specs)
+        return self._concrete(*arguments)
 
 
-def subgraph(function: Callable[[tf.Tensor], Value], *, inline: bool = False) -> Traced[Value]:
+def _of_any_size(tensor: tf.Tensor) -> tf.TensorSpec:
+    return tf.TensorSpec([None, *tensor.shape[1:]] if tensor.shape.rank else [None], tensor.dtype)
+
+
+def subgraph(function: Callable[..., Value], *, inline: bool = False) -> Traced[Value]:
     """A function of texts that stays one node in its caller's graph, unless it is to be inlined.
 
     Inlined, each use is a copy to optimize, and a branch not taken still costs time.

@@ -66,6 +66,11 @@ def is_cased(points: tf.Tensor) -> tf.Tensor:
     return _case_classes()(points) == _CASED
 
 
+def is_case_ignorable(points: tf.Tensor) -> tf.Tensor:
+    """Whether a capital sigma looks past each of these, to tell if it is final."""
+    return _case_classes()(points) == _CASE_IGNORABLE
+
+
 def leans_back(points: tf.Tensor, rules: TextRules) -> tf.Tensor:
     """Whether normalizing can join each code point to the one before it, or move it past that."""
     return _normal_form(rules.tables, rules.normalize).leaning(points) > 0
@@ -170,15 +175,21 @@ def _sort_marks(points: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
 _normal_form = functools.cache(_NormalForm)
 
 
+def each_alone(points: np.ndarray, rules: TextRules) -> arrays.Rows:
+    """For each of these characters, what it is cleaned to by itself. Runs eagerly."""
+    alone = np.insert(points, np.arange(len(points) + 1), BOUNDARY)
+    cleaned = clean(tf.constant(alone), rules).numpy()
+    ends = np.flatnonzero(cleaned == BOUNDARY)
+    return arrays.Rows(np.delete(cleaned, ends), ends - np.arange(len(ends)))
+
+
 @functools.lru_cache(maxsize=32)
 def untouched_characters(rules: TextRules) -> list[tuple[int, int]]:
     """Ranges of common characters that these rules leave as they are, wherever they stand."""
     points = np.r_[0x80:0x3400, 0x4E00:0xA000, 0xAC00:0xD7A4, 0x1F000:0x1FB00].astype(np.int32)
     with tf.init_scope():
-        alone = np.insert(points, np.arange(len(points) + 1), BOUNDARY)
-        cleaned = clean(tf.constant(alone), rules).numpy()
-        ends = np.flatnonzero(cleaned == BOUNDARY)
-        is_same = (np.diff(ends) == 2) & (cleaned[ends[:-1] + 1] == points)
+        cleaned, splits = each_alone(points, rules)
+        is_same = (np.diff(splits) == 1) & (np.append(cleaned, 0)[splits[:-1]] == points)
         if rules.normalize or rules.strip_accents:
             is_same &= _normal_form(rules.tables, "NFC").leaning(tf.constant(points)).numpy() == 0
     return patterns.union([(0, 0x7F), *((point, point) for point in points[is_same].tolist())])

@@ -1,4 +1,4 @@
-"""The short cut for large batches: cut a batch into pieces by looking at its bytes alone.
+"""Cutting a batch into pieces by looking at its bytes alone.
 
 A cut is made only where the full rules could never look across it, so each piece can be handled by
 itself. Most pieces are one known word, and a table answers for them.

@@ -1,5 +1,8 @@
 """The seam between splitting and a token model: rows of words in, rows of ids out."""
 
+import itertools
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
@@ -7,6 +10,7 @@ from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows, take
 
 DROP = -1  # the id of a word that leaves no token
+MISSING = -2  # in the table of a short cut
 
 
 class WordEncoder(tf.Module):
@@ -48,3 +52,14 @@ class SubwordEncoder(WordEncoder):
         distinct, indexes = tf.unique(words.values)
         ids = arrays.take_rows(self.each_word(distinct), indexes)
         return Rows(ids.values, take(ids.splits, words.splits))
+
+
+def single_ids(texts: list[bytes], encode: Callable[[tf.Tensor], Rows]) -> dict[bytes, int]:
+    """The ids of those texts that are one token. Runs eagerly."""
+    single: dict[bytes, int] = {}
+    for start in range(0, len(texts), 100_000):
+        batch = texts[start : start + 100_000]
+        ids, splits = map(np.asarray, encode(arrays.string_tensor(batch)))
+        pairs = zip(batch, np.append(ids, 0)[splits[:-1]].tolist(), strict=True)
+        single.update(itertools.compress(pairs, np.diff(splits) == 1))
+    return single

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from kerasvocab.graph import arrays, stop_words
 from kerasvocab.graph.arrays import Rows, take
-from kerasvocab.graph.one_pass import one_pass_for
+from kerasvocab.graph.character_table import table_for
+from kerasvocab.graph.one_pass import words_by
 from kerasvocab.graph.splitting import Splitter, splitter_for
 from kerasvocab.rules import TextRules
 
@@ -48,10 +49,9 @@ def indexed_words(
     """
     splitter = splitter_for(rules)
     with tf.device(arrays.HOST):
-        prepare, traced = _graphs(splitter)
+        prepare, short_cuts = _graphs(splitter)
         texts = prepare(texts)
-        is_large = tf.reduce_sum(tf.strings.length(texts)) > SPLIT_AT_ONCE_BYTES
-        found, at = traced(texts) if traced and is_large else _by_short_cuts(texts, splitter)
+        found, at = short_cuts(texts)
         if len(at) and set_aside:
             set_aside(take(texts, at))
         elif len(at):
@@ -67,10 +67,10 @@ def indexed_in_full(prepared: tf.Tensor, rules: TextRules) -> Indexed:
 @functools.lru_cache(maxsize=32)
 def _graphs(
     splitter: Splitter,
-) -> tuple[arrays.Traced[tf.Tensor], arrays.Traced[tuple[Indexed, tf.Tensor]] | None]:
-    """The second pays for its tracing on large batches only."""
-    short_cuts = arrays.Traced(lambda texts: _by_short_cuts(texts, splitter))
-    return arrays.Traced(splitter.prepare), short_cuts if one_pass_for(splitter) else None
+) -> tuple[arrays.Traced[tf.Tensor], Callable[[tf.Tensor], tuple[Indexed, tf.Tensor]]]:
+    short_cuts = functools.partial(_by_short_cuts, splitter=splitter)
+    traced = arrays.Traced(short_cuts) if table_for(splitter) else short_cuts
+    return arrays.Traced(splitter.prepare), traced
 
 
 def _by_short_cuts(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tensor]:
@@ -97,10 +97,10 @@ def _in_full(texts: tf.Tensor, splitter: Splitter) -> Indexed:
 
 def _in_one_pass(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tensor]:
     """The words, and the numbers of the texts for which they may be wrong."""
-    one_pass = one_pass_for(splitter)
-    if one_pass is None:
+    table = table_for(splitter)
+    if table is None:
         return _in_full(texts, splitter), tf.zeros([0], tf.int32)
-    found = one_pass.words(texts)
+    found = words_by(table)(texts)
     # A word of one character is its own number, which saves making a string of it.
     longer = arrays.positions(found.lengths > 1)
     numbers = tf.unique(found.spell(longer)).idx
@@ -145,7 +145,7 @@ def _by_pieces(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tensor
         Rows(inner.texts.values + tf.size(spelled), inner.texts.splits), chosen
     )
     found = Indexed(tf.concat([spelled, inner.words], 0), arrays.splice(rows, at, inserts))
-    if one_pass_for(splitter) is None:
+    if table_for(splitter) is None:
         return found, splitter.uncuttable(texts)
     doubtful_pieces = take(at, arrays.positions(take(is_unsure, chosen)))
     return found, arrays.search(batch.splits[1:], doubtful_pieces + 1)

@@ -63,7 +63,12 @@ def literal_rewrite(text: str) -> bytes:
 def any_in(ranges: Ranges) -> str:
     if not ranges:
         return r"[^\x00-\x{10ffff}]"
-    return "[" + "".join(f"\\x{{{first:x}}}-\\x{{{last:x}}}" for first, last in ranges) + "]"
+    return f"[{''.join('-'.join(map(_member, sorted({*ends}))) for ends in ranges)}]"
+
+
+def _member(point: int) -> str:
+    """A character stands for itself where it can, which makes a graph smaller."""
+    return chr(point) if 0x80 <= point < 0xD800 else f"\\x{{{point:x}}}"
 
 
 def union(ranges: Iterable[tuple[int, int]]) -> Ranges:

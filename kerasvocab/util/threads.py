@@ -16,7 +16,7 @@ def map_in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
     running: collections.deque[Future[Result]] = collections.deque()
     with ThreadPoolExecutor(workers) as pool:
         for number, item in enumerate(items):
-            if number == 0:  # traces the graph once, and small inputs start no thread
+            if number == 0:  # small inputs start no thread
                 yield work(item)
             else:
                 running.append(pool.submit(work, item))

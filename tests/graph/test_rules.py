@@ -6,12 +6,16 @@ from collections import Counter
 
 import oracle
 import pytest
+import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from support import AWKWARD, any_text, batches, is_same_in_this_python
 
 import kerasvocab as kv
 from kerasvocab.graph import cleaning, routes, utf8, word_stream
+from kerasvocab.graph.character_table import table_for
+from kerasvocab.graph.one_pass import OnePassIds
+from kerasvocab.graph.spaced import SpacedIds
 from kerasvocab.graph.splitting import splitter_for
 from kerasvocab.inputs import texts
 from kerasvocab.kinds import model_for
@@ -53,7 +57,7 @@ def test_ids_equal_the_oracle(noisy_vocab, batch, is_large):
 
 
 def test_each_route_gives_the_oracles_ids(noisy_vocab):
-    """Alone, a text takes one pass or the full rules; in a large batch, it is cut into pieces."""
+    """The size of a batch picks its route."""
     batch = noise(600, seed=1)
     expected = [oracle.encode(text, noisy_vocab) for text in batch]
     lookup = noisy_vocab.encoder
@@ -172,3 +176,49 @@ def test_stop_words_from_a_file(tmp_path, content):
     assert dict(
         kv.Counts(["The end of a film"], rules=kv.TextRules(stop_words=tmp_path / "stop.txt"))
     ) == {"end": 1, "of": 1, "film": 1}
+
+
+SCRIPTS = {
+    "Latin": ["a", "É", "é", "ß", "ẞ", "İ", "i", "ı", "K", "no", "№", "ǅ", "ǆ", "❤", "\ufe0f"],
+    "Cyrillic": ["ж", "Ж", "и", "И", "й", "\u0306", "7", "ʼ", "a"],
+    "Greek": ["σ", "ς", "Σ", "Σ", "α", "Α", "ά", "ΐ", "ʼ", "·", ":", "Ⓐ", "𝚺", "A"],
+    "Indic": ["क", "न", "\u093c", "\u094d", "\u093f", "\u200d", "ே", "ா", "க", "।", "\u0951"],
+    "Hangul": ["하", "한", "\u1100", "\u1161", "\u11ab", "ㅠ", "你", "🇰", "#", "\u20e3"],
+}
+BETWEEN = [*"    ..''’‘,«…<´\n", "\u0338", "\u00ad"]
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.parametrize("name", ["default", "cased", "spaces", "keras"])
+def test_what_a_short_cut_is_sure_of_is_right(script, name):
+    """Few characters, so that each spelling of a known word turns up beside each separator."""
+    pick, pool = random.Random(0), SCRIPTS[script] * 3 + BETWEEN
+    batch = ["".join(pick.choices(pool, k=pick.randrange(8))) for _ in range(12_000)]
+    vocab = kv.build_vocab(batch[:1500], rules=RULES[name])
+    table = table_for(splitter_for(vocab.rules))
+    known = dict(vocab.lexicon.ids)
+    for short_cut in (
+        SpacedIds(table, known, 1, vocab.encoder._routes._in_full),
+        OnePassIds(table, known, 1),
+    ):
+        rows, doubts = short_cut(texts.as_tensor(batch))
+        found = tf.RaggedTensor.from_row_splits(*rows).to_list()
+        sure = set(range(len(batch))) - set(doubts.texts().numpy())
+        assert len(sure) > len(batch) / 5
+        assert [batch[n] for n in sure if found[n] != oracle.encode(batch[n], vocab)] == []
+
+
+@pytest.mark.parametrize(
+    ("seen", "text"),
+    [
+        ("Привет, мир! № 5", "«Привет», МИР… № 7 — Новое слово"),
+        ("Στην οδός σας", "ΟΔΟΣ. Στην π.χ. ΝΕΟΣ 3.5"),
+        ("İstanbul'da don't ❤", "İstanbul’da 'don’t' rock'n'roll ❤️ мир"),
+        ("हिन्दी भाषा", "हिन्दी। नमस्ते ी"),
+    ],
+)
+def test_usual_spellings_need_no_slower_route(seen, text):
+    vocab = kv.build_vocab([seen])
+    rows, doubts = vocab.encoder._routes._quickest(texts.as_tensor([text]))
+    assert rows.values.numpy().tolist() == oracle.encode(text, vocab)
+    assert not len(doubts.places)

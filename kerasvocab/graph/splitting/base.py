@@ -68,7 +68,7 @@ class Splitter:
 
     def stream(self, texts: tf.Tensor) -> Rows:
         """The words in the form that this splitter's kind of vocabulary takes."""
-        # Eager calls come once a vocabulary, and take less time than tracing would.
+        # Eager calls come once a vocabulary, on inputs of any size.
         return self.words(texts) if tf.executing_eagerly() else self.traced_words(texts)
 
     def as_stream(self, words: tf.Tensor) -> tf.Tensor:
