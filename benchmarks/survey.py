@@ -5,6 +5,7 @@ Each stands beside what a user would call without kerasvocab. Arguments pick row
 
 import collections
 import csv
+import functools
 import itertools
 import pickle
 import re
@@ -148,7 +149,7 @@ def tokenizer(texts: list[str], folder: Path) -> Iterator[Row]:
         yield (
             f"Tokenizer.{name}",
             LEGACY,
-            *(lambda f=getattr(t, name), g=given: f(*g) for t in (NEW, OLD)),
+            *(functools.partial(getattr(t, name), *given) for t in (NEW, OLD)),
         )
     splitters = (kv.text_to_word_sequence, legacy_text.text_to_word_sequence)
     yield "text_to_word_sequence", LEGACY, *(lambda f=f: list(map(f, texts)) for f in splitters)
@@ -303,9 +304,10 @@ def files(texts: list[str], folder: Path) -> Iterator[Row]:
     for save in saves:
         save()
     yield "model.save", STOCK, *saves
-    first = lambda name: keras.models.load_model(folder / name).predict(
-        tf.constant(texts[:1]), verbose=0
-    )  # noqa: E731
+
+    def first(name: str) -> object:
+        return keras.models.load_model(folder / name).predict(tf.constant(texts[:1]), verbose=0)
+
     yield "load_model and predict", STOCK, lambda: first("a.keras"), lambda: first("b.keras")
     stock_export = lambda: peer.export(folder / "stock", verbose=False)  # noqa: E731
     yield "export", STOCK, lambda: kv.export(ours, folder / "served"), stock_export

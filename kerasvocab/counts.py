@@ -15,6 +15,7 @@ from kerasvocab.rules import Kind, TextRules, rules_for
 from kerasvocab.spec import sealed_json
 from kerasvocab.spec.vocab_file import histogram
 from kerasvocab.util import files
+from kerasvocab.util.garbage import uncollected
 
 FORMAT = "kerasvocab counts"
 
@@ -133,6 +134,7 @@ class Counts(Mapping[str, int]):
         sealed_json.write(path, FORMAT, sealed_json.dumps(FORMAT, content))
 
     @classmethod
+    @uncollected()
     def load(cls, path: files.StrPath) -> "Counts":
         """Read what `save` wrote."""
         with sealed_json.reading(FORMAT, files.read_bytes(path), path) as content:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import operator
 import types
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,16 +15,16 @@ from kerasvocab.errors import VocabError, require_count
 from kerasvocab.graph import arrays, stop_words
 from kerasvocab.graph.decoder import Decoder
 from kerasvocab.graph.encoder import Encoder
-from kerasvocab.graph.offsets import Located, locate, obstacle
+from kerasvocab.graph.offsets import Located, obstacle
 from kerasvocab.inputs.texts import Texts, map_batches
 from kerasvocab.kinds import model_for
 from kerasvocab.kinds.base import Trained
+from kerasvocab.kinds.decoding import TextDecoder
 from kerasvocab.kinds.stems import Stemmer
 from kerasvocab.rules import Kind, TextRules, rules_for
 from kerasvocab.spec import editing, hugging_face_files, sealed_json, vocab_file
 from kerasvocab.spec.lexicon import END, START, Lexicon
 from kerasvocab.spec.vocab_file import Frequencies
-from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files
 
 Offsets = tuple[int, int]
@@ -157,9 +156,12 @@ class Vocab:
         return self._model.surfaces(self.lexicon)
 
     @functools.cached_property
-    def _surface_strings(self) -> list[str]:
-        """One character a byte, because bytes join more slowly than strings."""
-        return [surface.decode("latin-1") for surface in self._surfaces]
+    def _text_decoder(self) -> TextDecoder:
+        return TextDecoder(self._surfaces, self._model.joiner(self.rules), self.pad_id)
+
+    @functools.cached_property
+    def _token_array(self) -> np.ndarray:
+        return np.array([token or "" for token in self.tokens], object)
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -199,10 +201,16 @@ class Vocab:
         """A list of ids for one text, or a list of such lists for an iterable of texts."""
         if isinstance(texts, str | bytes):
             return self.encode([texts])[0]
-        rows: list[list[int]] = []
-        for batch in map_batches(self.encoder, texts, "Encoding", self.rules.separator):
-            ids, splits = batch.values.numpy(), batch.row_splits.numpy().tolist()
-            rows += [ids[start:end].tolist() for start, end in itertools.pairwise(splits)]
+        return self._rows(self.encoder.rows, texts, lambda found: found.values.numpy().tolist())
+
+    def _rows(
+        self, graph: Callable[[Any], Any], texts: Texts, listed: Callable[[Any], list[Any]]
+    ) -> list[list[Any]]:
+        """`listed` gives a batch's items, which its `splits` part into a row for each text."""
+        rows: list[list[Any]] = []
+        for found in map_batches(graph, texts, "Encoding", self.rules.separator):
+            flat = listed(found)
+            rows += [flat[a:b] for a, b in itertools.pairwise(found.splits.numpy().tolist())]
         return rows
 
     @overload
@@ -211,25 +219,7 @@ class Vocab:
     def decode(self, ids: Iterable[Iterable[int]]) -> list[str]: ...
     def decode(self, ids: Any) -> str | list[str]:
         """The text of a list of ids, or a list of texts for rows, without pad, start and end."""
-        ids = ids.to_list() if hasattr(ids, "to_list") else ids
-        ids = ids.to_pylist() if hasattr(ids, "to_pylist") else ids
-        ids = np.asarray(ids).tolist() if hasattr(ids, "__array__") else ids
-        if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
-            raise VocabError(f"decode takes a list of ids, not {ids!r:.40}.")
-        ids = ids if isinstance(ids, list) else list(ids)
-        if ids and type(ids[0]) is not int and np.ndim(ids[0]):
-            return [self.decode(row) for row in ids]
-        try:
-            if ids and min(ids) < 0:  # which would count from the end
-                raise IndexError
-            parts = operator.itemgetter(*ids, self.pad_id, self.pad_id)(self._surface_strings)
-        except (IndexError, TypeError):
-            odd = next(i for i in ids if not hasattr(i, "__index__") or not 0 <= i < len(self))
-            raise VocabError(
-                f"{odd!r} is not an id of this vocabulary: they run from 0 to {len(self) - 1}."
-            ) from None
-        joined = "".join(parts).encode("latin-1")
-        return token_bytes.from_bytes(joined.removeprefix(self._model.joiner(self.rules)))
+        return self._text_decoder(ids)
 
     @overload
     def tokenize(self, texts: str | bytes) -> list[str]: ...  # type: ignore[overload-overlap]
@@ -239,7 +229,8 @@ class Vocab:
         """The token of each id that `encode` gives."""
         if isinstance(texts, str | bytes):
             return self.tokenize([texts])[0]
-        return [list(map(self.lexicon.token, row)) for row in self.encode(texts)]
+        tokens = self._token_array
+        return self._rows(self.encoder.rows, texts, lambda ids: tokens[ids.values.numpy()].tolist())
 
     @overload
     def offsets(self, texts: str | bytes) -> list[Offsets]: ...  # type: ignore[overload-overlap]
@@ -254,13 +245,13 @@ class Vocab:
         """
         if isinstance(texts, str | bytes):
             return self.offsets([texts])[0]
-        rows: list[list[Offsets]] = []
-        for found in map_batches(self.locator, texts, "Locating", self.rules.separator):
-            pairs = list(
+
+        def pairs(found: Located) -> list[Offsets]:
+            return list(
                 zip(found.starts.numpy().tolist(), found.ends.numpy().tolist(), strict=True)
             )
-            rows += [pairs[a:b] for a, b in itertools.pairwise(found.splits.numpy().tolist())]
-        return rows
+
+        return self._rows(self.locator, texts, pairs)
 
     @property
     def has_offsets(self) -> bool:
@@ -272,8 +263,7 @@ class Vocab:
         """The graph from texts to their tokens' places."""
         if found := obstacle(self.lexicon):
             raise VocabError(f"Tokens cannot be traced back to the text under {found}.")
-        words = self.encoder.words
-        return arrays.subgraph(lambda texts: locate(texts, self.rules, words))
+        return self.encoder.locator()
 
     def extend(
         self,

@@ -1,6 +1,8 @@
 """Cleaning whole texts, from strings to strings."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +11,8 @@ from kerasvocab.graph import arrays, normalize, utf8
 from kerasvocab.rules import SUBWORD_SPLITS, TextRules
 from kerasvocab.unicode import patterns, token_bytes, unicode_tables
 
+CHUNK_BYTES = 1 << 17
+
 
 def substituted(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
     """After the stop words that go first, and the substitutions."""
@@ -16,7 +20,12 @@ def substituted(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
         texts = _without_stop_words(texts, rules)
     if rules.substitutions:
         unchanged = TextRules(normalize=None, lowercase=False)
-        texts = clean_texts(texts, unchanged if rules.substitute_first else rules)
+        # Cleaning runs again afterwards, so what the patterns cannot notice may wait until then.
+        readers, written = zip(*rules.substitutions, strict=True)
+        may_wait = "".join(written).isascii()
+        texts = clean_texts(
+            texts, unchanged if rules.substitute_first else rules, readers if may_wait else None
+        )
         for substitution in rules.substitutions:
             pattern, rewrite = patterns.translate(*substitution)
             texts = tf.raw_ops.StaticRegexReplace(input=texts, pattern=pattern, rewrite=rewrite)
@@ -38,26 +47,63 @@ def _without_stop_words(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
     return tf.strings.unsorted_segment_join(arrays.take(words, at), rows, count, separator=" ")
 
 
-def clean_texts(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
-    """Normalize, strip accents and lowercase. Most texts need only their ASCII lowercased."""
+def clean_texts(
+    texts: tf.Tensor, rules: TextRules, readers: tuple[str, ...] | None = None
+) -> tf.Tensor:
+    """Normalize, strip accents and lowercase. Most texts need only their ASCII lowercased.
+
+    With `readers`, a text may be left partly cleaned if these patterns cannot tell.
+    """
     only_cleaning = TextRules(
         normalize=rules.normalize,
         strip_accents=rules.strip_accents,
         lowercase=rules.lowercase,
         split=rules.split if rules.split in SUBWORD_SPLITS else "words",
     )
-    untouched = patterns.any_in(normalize.untouched_characters(only_cleaning))
+    untouched = patterns.any_in(normalize.untouched_characters(only_cleaning, readers))
     at = arrays.positions(arrays.may_be_beyond_ascii(texts))
     is_plain = tf.strings.regex_full_match(arrays.take(texts, at), untouched + "*")
     at = arrays.take(at, arrays.positions(~is_plain))
 
     def clean(others: tf.Tensor) -> tf.Tensor:
-        points = normalize.clean(utf8.decode(arrays.take(texts, at)), rules)
-        return arrays.put(others, at, utf8.encode(points))
+        return arrays.put(others, at, _cleaner(only_cleaning)(arrays.take(texts, at)))
 
     return arrays.when(
         tf.size(at) > 0, clean, tf.strings.lower(texts) if rules.lowercase else texts
     )
+
+
+@functools.lru_cache(maxsize=32)
+def _cleaner(rules: TextRules) -> arrays.Traced[tf.Tensor]:
+    def clean(texts: tf.Tensor) -> tf.Tensor:
+        return utf8.encode(normalize.clean(utf8.decode(texts), rules))
+
+    return arrays.subgraph(lambda texts: _in_chunks(clean, texts))
+
+
+def _in_chunks(clean: Callable[[tf.Tensor], tf.Tensor], texts: tf.Tensor) -> tf.Tensor:
+    """Cleaning takes many times a text's memory, so long ones are cut between firm characters."""
+    joined, splits = tf.strings.reduce_join(texts), arrays.splits_of(tf.strings.length(texts))
+    marks = tf.range(0, splits[-1], CHUNK_BYTES)
+    firm = patterns.any_in(normalize.firm_characters())
+    leads = tf.strings.regex_replace(
+        tf.strings.substr(joined, marks, tf.fill(tf.shape(marks), 256)),
+        rf"\A(?:(\C*?{firm}){firm})?\C*\z",
+        r"\1",
+    )
+    lengths = tf.strings.length(leads)
+    cuts = arrays.take(marks + lengths, arrays.positions((lengths > 0) & (marks > 0)))
+    bounds = tf.sort(tf.concat([splits, cuts], 0))
+    parts = tf.strings.substr(joined, bounds[:-1], arrays.lengths_of(bounds))
+    firsts = tf.concat([arrays.search(bounds[:-1], marks), [tf.size(parts)]], 0)
+
+    def step(number: tf.Tensor, done: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        return number + 1, done.write(number, clean(parts[firsts[number] : firsts[number + 1]]))
+
+    room = tf.TensorArray(tf.string, tf.size(marks), element_shape=[None], infer_shape=False)
+    _, done = tf.while_loop(lambda n, _: n < tf.size(marks), step, (0, room), parallel_iterations=1)
+    owners = arrays.search(splits, bounds[:-1] + 1) - 1
+    return tf.strings.unsorted_segment_join(done.concat(), owners, tf.size(texts))
 
 
 def without_cleaning(rules: TextRules) -> TextRules:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, cleaning, excerpts
+from kerasvocab.graph import arrays, cleaning, excerpts, offsets
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.graph.excerpts import Limit
 from kerasvocab.graph.ngrams import Ngrams
@@ -17,6 +17,7 @@ from kerasvocab.graph.routes import Routes
 from kerasvocab.graph.splitting import Splitter, splitter_for
 from kerasvocab.graph.verbatim import VerbatimTokens
 from kerasvocab.graph.word_encoders import WordEncoder
+from kerasvocab.rules import MAX_NGRAM
 from kerasvocab.spec.lexicon import Lexicon, Verbatim
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util import forks
@@ -57,14 +58,19 @@ class Encoder(tf.Module):
     def __call__(self, texts: tf.Tensor, limit: Limit | None = None) -> tf.RaggedTensor:
         """With a `limit`, a row may lack the tokens beyond it."""
         with tf.device(arrays.HOST):
-            if tf.executing_eagerly():
-                values, splits = self._traced(limit)(texts)
-            else:
-                values, splits = self._encode_batch(texts, limit)
+            values, splits = self.rows(texts, limit)
             # Some of TensorFlow's own ops take only 64-bit row splits.
             return tf.RaggedTensor.from_row_splits(
                 values, tf.cast(splits, tf.int64), validate=False
             )
+
+    def rows(self, texts: tf.Tensor, limit: Limit | None = None) -> Rows:
+        if tf.executing_eagerly():
+            return self._traced(limit)(texts)
+        return self._encode_batch(texts, limit)
+
+    def locator(self) -> arrays.Traced[offsets.Located]:
+        return offsets.locator(self._cleaner.rules, self.words, self._routes.one_pass)
 
     def beginnings(self, texts: tf.Tensor, limit: Limit | None) -> tf.Tensor:
         """Enough of each raw text for the limit. It is for rules that allow offsets."""
@@ -75,7 +81,10 @@ class Encoder(tf.Module):
 
     def _encode_batch(self, texts: tf.Tensor, limit: Limit | None) -> Rows:
         encode = self._clean_and_encode if self._cleaned_verbatim else self._encode_texts
-        is_plain = not (self._verbatim or self._cleaned_verbatim or self._ngrams)
+        if limit and self._ngrams:  # a row begins with all its n-grams of the first length
+            is_known = not (limit.from_end or self._ngrams.drops)
+            limit = Limit(limit.tokens + MAX_NGRAM, from_end=False) if is_known else None
+        is_plain = not (self._verbatim or self._cleaned_verbatim)
         if limit and is_plain and self._splitter.can_excerpt:
             prepared = self._splitter.prepare(texts)
             rows, _ = excerpts.encode_excerpts(

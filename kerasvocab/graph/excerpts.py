@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from kerasvocab.graph import arrays
 from kerasvocab.graph.arrays import Rows, take
+from kerasvocab.graph.normalize import firm_characters
 from kerasvocab.unicode import patterns, unicode_tables
 
 _BYTES_A_TOKEN = 7  # a first guess, which suits English words
@@ -26,25 +27,16 @@ class Limit(NamedTuple):
     from_end: bool
 
 
-def _common_characters() -> list[tuple[int, int]]:
-    table = unicode_tables.load(unicode_tables.UNICODE)
-    alphabets = [(0x20, 0x7E), (0xC0, 0x24F), (0x3A4, 0x3CE), (0x400, 0x481), (0x904, 0x939)]
-    hebrew_and_arabic = [(0x5D0, 0x5EA), (0x621, 0x64A), (0xFB50, 0xFDFB)]
-    thai_and_cjk = [(0xE01, 0xE2E), (0x3041, 0x3096), (0x4E00, 0x9FFF), (0xAC00, 0xD7A3)]
-    common = sorted(alphabets + hebrew_and_arabic + thai_and_cjk)
-    return patterns.without(common, [*table["case_ignorable"], *table["mark"]])
-
-
 @functools.cache
 def _firm() -> str:
     """Matches a text with a character past which no rule looks. Others need a longer excerpt."""
-    return rf"\C*{patterns.any_in(_common_characters())}\C*"
+    return rf"\C*{patterns.any_in(firm_characters())}\C*"
 
 
 @functools.cache
 def _between_words(from_end: bool) -> str:
     """Matches a text in which a word surely ends. The groups hold the side that is kept."""
-    common = _common_characters()
+    common = firm_characters()
     others = patterns.without(common, unicode_tables.load(unicode_tables.TOKENIZERS)["letter"])
     letter = patterns.any_in(patterns.without(common, [*others, (0xFB50, 0xFDFB)]))
     after_letter = r"[ \n,，。、]"

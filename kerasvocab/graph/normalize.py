@@ -184,12 +184,35 @@ def each_alone(points: np.ndarray, rules: TextRules) -> arrays.Rows:
 
 
 @functools.lru_cache(maxsize=32)
-def untouched_characters(rules: TextRules) -> list[tuple[int, int]]:
-    """Ranges of common characters that these rules leave as they are, wherever they stand."""
+def untouched_characters(
+    rules: TextRules, readers: tuple[str, ...] | None = None
+) -> list[tuple[int, int]]:
+    """Ranges of common characters that these rules leave as they are, wherever they stand.
+
+    With `readers`, also those whose cleaning these patterns could not notice.
+    """
     points = np.r_[0x80:0x3400, 0x4E00:0xA000, 0xAC00:0xD7A4, 0x1F000:0x1FB00].astype(np.int32)
     with tf.init_scope():
         cleaned, splits = each_alone(points, rules)
-        is_same = (np.diff(splits) == 1) & (np.append(cleaned, 0)[splits[:-1]] == points)
+        images, is_one = np.append(cleaned, 0)[splits[:-1]], np.diff(splits) == 1
         if rules.normalize or rules.strip_accents:
-            is_same &= _normal_form(rules.tables, "NFC").leaning(tf.constant(points)).numpy() == 0
-    return patterns.union([(0, 0x7F), *((point, point) for point in points[is_same].tolist())])
+            is_one &= _normal_form(rules.tables, "NFC").leaning(tf.constant(points)).numpy() == 0
+    is_fit = is_one & (images == points)
+    if readers is not None:
+        is_alike = is_one & np.isin(images, points[is_fit]) & (images != ord("σ"))
+        for ranges in (each for reader in readers for each in patterns.character_sets(reader)):
+            edges = (np.reshape(patterns.union(ranges), [-1, 2]) + [0, 1]).ravel()
+            before, after = (np.searchsorted(edges, part, "right") % 2 for part in (points, images))
+            is_alike &= before == after
+        is_fit |= is_alike
+    return patterns.union([(0, 0x7F), *((point, point) for point in points[is_fit].tolist())])
+
+
+def firm_characters() -> list[tuple[int, int]]:
+    """Common ones past which no rule looks."""
+    table = unicode_tables.load(unicode_tables.UNICODE)
+    alphabets = [(0x20, 0x7E), (0xC0, 0x24F), (0x3A4, 0x3CE), (0x400, 0x481), (0x904, 0x939)]
+    hebrew_and_arabic = [(0x5D0, 0x5EA), (0x621, 0x64A), (0xFB50, 0xFDFB)]
+    thai_and_cjk = [(0xE01, 0xE2E), (0x3041, 0x3096), (0x4E00, 0x9FFF), (0xAC00, 0xD7A3)]
+    common = sorted(alphabets + hebrew_and_arabic + thai_and_cjk)
+    return patterns.without(common, [*table["case_ignorable"], *table["mark"]])

@@ -1,7 +1,8 @@
 """Where each token stands in its raw text, in code points.
 
-The text is parted into clusters that cleaning cannot reach across. Cleaning each by itself shows
-how many characters it becomes, and so which raw characters each cleaned one comes from.
+One pass gives the places of the words that it is sure of. For the full rules, the text is parted
+into clusters that cleaning cannot reach across. Cleaning each by itself shows how many characters
+it becomes, and so which raw characters each cleaned one comes from.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import tensorflow as tf
 
 from kerasvocab.graph import arrays, normalize, utf8
 from kerasvocab.graph.arrays import Rows, take
+from kerasvocab.graph.one_pass import Doubts, OnePassIds
 from kerasvocab.graph.splitting import splitter_for
 from kerasvocab.graph.word_encoders import WordEncoder
 from kerasvocab.rules import TextRules
@@ -24,6 +26,22 @@ class Located(NamedTuple):
     opens_word: tf.Tensor
     indents: tf.Tensor  # 1 for a token that begins with a space, as BPE's can
     splits: tf.Tensor
+
+    def of(self, ids: tf.Tensor) -> "Located":
+        """Without the entries of the words that are dropped."""
+        at = arrays.positions(ids >= 0)
+        return Located._make(
+            [*(take(part, at) for part in self[:4]), arrays.search(at, self.splits)]
+        )
+
+    def as_rows(self) -> Rows:
+        columns = [tf.cast(part, tf.int32) for part in self[:4]]
+        return Rows(tf.reshape(tf.stack(columns, 1), [-1]), self.splits * 4)
+
+    @classmethod
+    def from_rows(cls, rows: Rows) -> "Located":
+        starts, ends, opens_word, indents = tf.unstack(tf.reshape(rows.values, [-1, 4]), 4, 1)
+        return cls(starts, ends, opens_word > 0, indents, rows.splits // 4)
 
 
 def obstacle(lexicon: Lexicon) -> str | None:
@@ -41,7 +59,35 @@ def obstacle(lexicon: Lexicon) -> str | None:
     return next((name for name, is_present in obstacles.items() if is_present), None)
 
 
-def locate(texts: tf.Tensor, rules: TextRules, encoder: WordEncoder) -> Located:
+def locator(
+    rules: TextRules, encoder: WordEncoder, one_pass: OnePassIds | None
+) -> arrays.Traced[Located]:
+    in_full = arrays.subgraph(lambda texts: _in_full(texts, rules, encoder))
+    if one_pass is None:
+        return in_full
+
+    def locate(texts: tf.Tensor) -> Located:
+        words = one_pass.words(texts)
+        starts = words.starts - take(words.doubts.splits, arrays.row_numbers(words.splits))
+        indents = tf.cast(tf.equal(take(words.points, words.starts), ord(" ")), tf.int32)
+        found = Located(starts, starts + words.lengths, starts >= 0, indents, words.splits)
+        found = found.of(one_pass.ids_of(words)) if encoder.drops else found
+        return tf.cond(
+            tf.size(words.doubts.places) > 0,
+            lambda: mended(texts, found, words.doubts),
+            lambda: found,
+        )
+
+    @arrays.subgraph
+    def mended(texts: tf.Tensor, found: Located, doubts: Doubts) -> Located:
+        return Located.from_rows(
+            doubts.mended(found.as_rows(), texts, lambda t: in_full(t).as_rows())
+        )
+
+    return arrays.subgraph(locate)
+
+
+def _in_full(texts: tf.Tensor, rules: TextRules, encoder: WordEncoder) -> Located:
     splitter = splitter_for(rules)
     with tf.device(arrays.HOST):
         prefixed = splitter.prepare(texts) if rules.prefix_space else texts
@@ -84,8 +130,7 @@ def locate(texts: tf.Tensor, rules: TextRules, encoder: WordEncoder) -> Located:
                 tf.int32,
             ),
         )
-        at = arrays.positions(ids.values >= 0)
-        return Located(*(take(part, at) for part in parts), arrays.search(at, splits))  # type: ignore[call-arg]
+        return Located(*parts, splits).of(ids.values)
 
 
 def _sources(raw: tf.Tensor, rules: TextRules) -> tuple[tf.Tensor, tf.Tensor]:

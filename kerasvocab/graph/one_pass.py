@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -35,6 +36,11 @@ class Doubts(NamedTuple):
     def about(cls, numbers: tf.Tensor, texts: tf.Tensor) -> "Doubts":
         """About whole texts."""
         return cls(tf.cast(numbers, tf.int64)[:, None], tf.range(tf.size(texts) + 1))
+
+    def mended(self, rows: Rows, texts: tf.Tensor, route: Callable[[tf.Tensor], Rows]) -> Rows:
+        """With the rows of the doubtful texts from another route."""
+        at = tf.unique(self.texts()).y
+        return arrays.replace_rows(rows, at, route(take(texts, at)))
 
     def texts(self) -> tf.Tensor:
         """The numbers of the texts whose words may be wrong, with repeats."""
@@ -104,21 +110,23 @@ class OnePassIds(tf.Module):
 
     def __init__(self, table: CharacterTable, spelled: dict[str, int], unknown: int) -> None:
         super().__init__()
-        self._words = words_by(table)
+        self.words = words_by(table)
         commonest = [ord(word[0]) for word in itertools.islice(spelled, 1000) if word] or [0]
         self.is_unspaced = np.mean(table.roles[np.minimum(commonest, SIZE - 1)] == SINGLE) > 0.3
         self._by_spelling = arrays.string_table(
-            {word.encode("utf-32-le"): id for word, id in spelled.items()}, unknown
+            {word.encode("utf-32-le", "surrogatepass"): id for word, id in spelled.items()}, unknown
         )
         if self.is_unspaced:  # where most words are one character, few strings have to be made
             single = {ord(word): id for word, id in spelled.items() if len(word) == 1}
             self._by_point = arrays.int_table(single, unknown, np.int32)
 
     def __call__(self, texts: tf.Tensor) -> Attempt:
-        words = self._words(texts)
+        words = self.words(texts)
+        return Rows(self.ids_of(words), words.splits), words.doubts
+
+    def ids_of(self, words: Words) -> tf.Tensor:
         if not self.is_unspaced:
-            return Rows(self._by_spelling.lookup(words.spell()), words.splits), words.doubts
+            return self._by_spelling.lookup(words.spell())
         longer = arrays.positions(words.lengths > 1)
         ids = self._by_point.lookup(take(words.points, words.starts))
-        ids = arrays.put(ids, longer, self._by_spelling.lookup(words.spell(longer)))
-        return Rows(ids, words.splits), words.doubts
+        return arrays.put(ids, longer, self._by_spelling.lookup(words.spell(longer)))

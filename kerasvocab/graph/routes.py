@@ -11,12 +11,11 @@ reaches it, each time an iterator starts.
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable
 
 import tensorflow as tf
 
 from kerasvocab.graph import arrays, branches, spaced
-from kerasvocab.graph.arrays import Rows, take
+from kerasvocab.graph.arrays import Rows
 from kerasvocab.graph.character_table import table_for
 from kerasvocab.graph.checks import require
 from kerasvocab.graph.one_pass import Attempt, Doubts, OnePassIds
@@ -36,18 +35,18 @@ class Routes(tf.Module):
     def __init__(self, splitter: Splitter, words: WordEncoder) -> None:
         super().__init__()
         self._splitter, self._words = splitter, words
-        self._one_pass: OnePassIds | None = None
+        self.one_pass: OnePassIds | None = None
         self._quickest: OnePassIds | spaced.SpacedIds | None = None
         suits_pieces = words.unknown is None
         if words.unknown is not None and (table := table_for(splitter)):
             ids = words.known()
             known = dict(zip(all_from_bytes(list(ids)), ids.values(), strict=True))
-            self._quickest = self._one_pass = OnePassIds(table, known, words.unknown)
+            self._quickest = self.one_pass = OnePassIds(table, known, words.unknown)
             suits_pieces = all(map(str.isascii, itertools.islice(known, 200)))
-            if splitter.can_cut and spaced.suits(table.rules) and not self._one_pass.is_unspaced:
+            if splitter.can_cut and spaced.suits(table.rules) and not self.one_pass.is_unspaced:
                 self._quickest = spaced.SpacedIds(table, known, words.unknown, self._encode_in_full)
         is_cut = splitter.can_cut and suits_pieces
-        self._pieces = PieceIds(splitter, words, self._one_pass) if is_cut else None
+        self._pieces = PieceIds(splitter, words, self.one_pass) if is_cut else None
         self._medium = arrays.subgraph(self._encode_medium)
         self._large = arrays.subgraph(self._encode_large)
         self._in_full = arrays.subgraph(self._encode_in_full)
@@ -85,24 +84,17 @@ class Routes(tf.Module):
 
     def _mended(self, texts: tf.Tensor, rows: Rows, doubts: Doubts) -> Rows:
         """With other rows for the doubtful texts, from the next slower route."""
-        route = self._in_full if self._one_pass is self._quickest else self._by_one_pass
-        return _redone(texts, rows, doubts, route)
+        route = self._in_full if self.one_pass is self._quickest else self._by_one_pass
+        return doubts.mended(rows, texts, route)
 
     def _by_one_pass(self, texts: tf.Tensor) -> Rows:
-        assert self._one_pass is not None
-        rows, doubts = self._one_pass(texts)
-        redo = functools.partial(_redone, texts, rows, doubts, self._in_full)
+        assert self.one_pass is not None
+        rows, doubts = self.one_pass(texts)
+        redo = functools.partial(doubts.mended, rows, texts, self._in_full)
         return tf.cond(tf.size(doubts.places) > 0, redo, lambda: rows)
 
     def _encode_in_full(self, texts: tf.Tensor) -> Rows:
         return self._words(self._splitter.stream(texts))
-
-
-def _redone(
-    texts: tf.Tensor, rows: Rows, doubts: Doubts, route: Callable[[tf.Tensor], Rows]
-) -> Rows:
-    at = tf.unique(doubts.texts()).y
-    return arrays.replace_rows(rows, at, route(take(texts, at)))
 
 
 def _within_limit(texts: tf.Tensor) -> contextlib.AbstractContextManager[None]:

@@ -1,5 +1,6 @@
 """Sequences of unequal length, in the forms in which users hold them."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -31,16 +32,17 @@ def as_list(values: Iterable[object]) -> list[Any]:
 def as_ragged(given: Sequences) -> tf.RaggedTensor:
     """One ragged tensor from a list of sequences: lists, arrays or tensors."""
     sequences = as_list(given)
-    if not all(tf.is_tensor(row) or np.ndim(row) for row in sequences):
+    others = [row for row in sequences if type(row) is not list]
+    if not all(tf.is_tensor(row) or np.ndim(row) for row in others):
         raise VocabError("Expected a list of sequences, such as [[1, 2], [3]].")
-    if any(map(tf.is_tensor, sequences)):
+    if any(map(tf.is_tensor, others)):
         like = next(row for row in sequences if tf.is_tensor(row))
         rows = [tf.convert_to_tensor(row, like.dtype) for row in sequences]
         lengths = tf.stack([tf.shape(row)[0] for row in rows])
         values = tf.concat([row for row in rows if row.shape[0] != 0] or [like], 0)
     else:
         lengths = tf.constant([len(row) for row in sequences], tf.int32)
-        steps = [step for row in sequences for step in row]
+        steps = list(itertools.chain.from_iterable(sequences))
         values = tf.convert_to_tensor(steps) if steps else tf.zeros([0], tf.int32)
     return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from kerasvocab.errors import VocabError, require_choice, require_count
@@ -106,12 +106,16 @@ def imported(source: object, options: ImportOptions) -> Imported:
     if found.kind in ("index", "word list") and not is_told:
         whose = "the Tokenizer" if found.kind == "index" else "TextVectorization"
         notes.append(("rules", f"the file holds none, so {whose}'s defaults apply"))
+    samples = options.get("samples")
+    samples = list(samples) if isinstance(samples, Iterator) else samples  # they are read twice
     if found.kind == "layer":
-        live_layers.check_on_samples(found.content, vocab, options.get("samples"))
+        live_layers.check_on_samples(found.content, vocab, samples)
     if stem := options.get("stem"):
         if (corpus := options.get("corpus")) is None:
             raise VocabError("`stem` needs `corpus`: texts whose words the table is made for.")
-        vocab, share = stem_tables.with_stems(vocab, stem, corpus, options.get("samples") or ())
+        vocab, share = stem_tables.with_stems(
+            vocab, stem, corpus, () if samples is None else samples
+        )
         measured = (
             "too few texts to test on"
             if share is None

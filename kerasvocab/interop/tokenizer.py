@@ -4,6 +4,7 @@ import collections
 import functools
 import itertools
 import json
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, get_args
@@ -188,14 +189,14 @@ class Tokenizer:
     def sequences_to_texts_generator(self, sequences: Iterable[Iterable[int]]) -> Iterator[str]:
         """Yield the words of each row of ids, joined by spaces."""
         unknown = self.index_word.get(self.word_index.get(self.oov_token, -1))
+        word_of, limit = self.index_word.get, self.num_words or math.inf
         for sequence in sequences:
-            words = (
-                unknown
-                if self.num_words and id >= self.num_words
-                else self.index_word.get(id, unknown)
-                for id in sequence
-            )
-            yield " ".join(str(word) for word in words if word is not None)
+            words = [word_of(id, unknown) if id < limit else unknown for id in sequence]
+            try:
+                text = " ".join(words)  # type: ignore[arg-type]
+            except TypeError:  # there is no oov_token, or it is a number
+                text = " ".join([str(word) for word in words if word is not None])
+            yield text
 
     def sequences_to_texts(self, sequences: Iterable[Iterable[int]]) -> list[str]:
         """The words of each row of ids, joined by spaces."""

@@ -18,7 +18,10 @@ FUSED_ROWS = 16  # BlockLSTM wins up to about this many rows
 
 
 def suits(layer: keras.layers.RNN) -> bool:
-    is_stock = type(layer) in (keras.layers.GRU, keras.layers.LSTM)
+    """A subclass does, unless it brings its own loop or cell."""
+    gru, lstm = keras.layers.GRU.inner_loop, keras.layers.LSTM.inner_loop
+    stock = [(gru, keras.layers.GRUCell), (lstm, keras.layers.LSTMCell)]
+    is_stock = (type(layer).inner_loop, type(layer.cell)) in stock
     return is_stock and layer.compute_dtype == layer.variable_dtype == "float32"
 
 

@@ -111,11 +111,7 @@ class VocabLookup(Fingerprinted, keras.Layer):
     def __call__(self, inputs: AnyTensor | Texts | Sequences, **kwargs: object) -> AnyTensor:
         forks.require_tensorflow()
         if not (tf.is_tensor(inputs) or keras.backend.is_keras_tensor(inputs)):
-            inputs = (
-                tf.ragged.constant(sequences.as_list(inputs), tf.int64)
-                if self.invert
-                else texts.as_tensor(inputs)
-            )
+            inputs = _as_ids(sequences.as_list(inputs)) if self.invert else texts.as_tensor(inputs)
         return super().__call__(inputs, **kwargs)
 
     def call(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> AnyTensor:
@@ -227,3 +223,10 @@ class VocabLookup(Fingerprinted, keras.Layer):
         if config["vocab"] is not None:
             layer._use(Vocab.from_json(config["vocab"], f"The vocabulary of layer {layer.name!r}"))
         return layer
+
+
+def _as_ids(rows: list[Any]) -> AnyTensor:
+    """`tf.ragged.constant` takes any nesting, but many times as long."""
+    if set(map(type, rows)) == {list} and set(map(type, itertools.chain(*rows))) == {int}:
+        return sequences.as_ragged(rows)
+    return tf.ragged.constant(rows, tf.int64)

@@ -1,6 +1,8 @@
 """Rows of any length to one dense tensor with a mask."""
 
 import dataclasses
+import weakref
+from collections.abc import MutableMapping
 from typing import Any, Literal
 
 import keras
@@ -28,6 +30,9 @@ from kerasvocab.vocab import Vocab, require_vocab
 Side = Literal["pre", "post"]
 # 16, 24, 32, 48...: few shapes for XLA to compile, at a third more steps at worst.
 _COARSE_WIDTHS = np.array([base << power for power in range(3, 29) for base in (2, 3)], np.int32)
+_SETTINGS = ("max_len", "padding", "truncating", "pad_to", "pad_value", "fill_empty", "time_major")
+# For eager calls. It is kept off the layer, which Keras would walk and pickle.
+_traced: MutableMapping["MaskedPad", dict[object, arrays.Traced[Any]]] = weakref.WeakKeyDictionary()
 
 
 def _copy_rows(rows: Rows, width: tf.Tensor | int, pad_id: int, empty_id: int | None) -> tf.Tensor:
@@ -153,13 +158,28 @@ class MaskedPad(internals.OurLayer, keras.Layer):
         if origin is None:
             dense, mask = self.pad(rows, None, coarse_width)
         else:
-            with tf.device(arrays.HOST):
-                dense, mask = self.pad(rows, origin, coarse_width)
+            dense, mask = self._pad_ids(rows, origin, coarse_width)
         if is_one_row:
             dense, mask = dense[0], mask[0]
         elif self.time_major:
             dense, mask = sequences.swap_time_and_batch(dense), tf.transpose(mask)
         return with_origin(internals.with_mask(dense, mask), origin)
+
+    def _pad_ids(self, rows: Rows, origin: Origin, coarse: bool) -> tuple[tf.Tensor, tf.Tensor]:
+        if not tf.executing_eagerly():
+            with tf.device(arrays.HOST):
+                return self.pad(rows, origin, coarse)
+        key = (
+            *(getattr(self, name) for name in _SETTINGS),
+            origin,
+            coarse,
+            rows.values.dtype,
+            *rows.values.shape[1:],
+        )
+        if key not in (traced := _traced.setdefault(self, {})):
+            layer = weakref.proxy(self)
+            traced[key] = arrays.Traced(lambda rows: layer.pad(rows, origin, coarse))
+        return traced[key](rows)
 
     def pad(
         self, rows: Rows, origin: Origin | None, coarse_width: bool
@@ -274,16 +294,7 @@ class MaskedPad(internals.OurLayer, keras.Layer):
 
     def get_config(self) -> dict[str, object]:
         """The arguments, for saving."""
-        names = (
-            "max_len",
-            "padding",
-            "truncating",
-            "pad_to",
-            "pad_value",
-            "fill_empty",
-            "time_major",
-        )
-        settings = {name: getattr(self, name) for name in names}
+        settings = {name: getattr(self, name) for name in _SETTINGS}
         given = {"vocab": dataclasses.asdict(self._given)} if self._given else {}
         return {**super().get_config(), **settings, **given}
 

@@ -49,9 +49,12 @@ def _read_file(path: files.StrPath, vocab: Vocab) -> dict[str, np.ndarray]:
         is_exact = token in vocab or not vocab.rules.lowercase
         target, key = (exact, token) if is_exact else (folded, token.lower())
         if key in vocab and key not in target:
-            if not all(map(_is_number, fields)):
-                raise VocabError(f"Line {number} of {path} holds something other than numbers.")
-            target[key] = np.array(fields, np.float32)
+            try:
+                target[key] = np.array(fields, np.float32)
+            except ValueError:
+                raise VocabError(
+                    f"Line {number} of {path} holds something other than numbers."
+                ) from None
     return {**folded, **exact}
 
 

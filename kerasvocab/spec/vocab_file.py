@@ -8,6 +8,7 @@ from kerasvocab.errors import VocabError
 from kerasvocab.spec import sealed_json
 from kerasvocab.spec.lexicon import Lexicon, Verbatim
 from kerasvocab.spec.sealed_json import restore_text, store_text
+from kerasvocab.util.garbage import uncollected
 
 FORMAT = "kerasvocab vocabulary"
 START = f'{{\n"format": "{FORMAT}"'  # how the text of each such file begins
@@ -81,6 +82,7 @@ def dumps(lexicon: Lexicon, frequencies: Frequencies) -> str:
     return sealed_json.dumps(FORMAT, content)
 
 
+@uncollected()
 def loads(data: str | bytes, source: object) -> tuple[Lexicon, Frequencies]:
     with sealed_json.reading(FORMAT, data, source) as content:
         lexicon = Lexicon(

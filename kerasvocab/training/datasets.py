@@ -24,7 +24,12 @@ def example_count(examples: Examples) -> int:
 
 
 def select(examples: Examples, rows: tf.Tensor | np.ndarray) -> Examples:
-    return tf.nest.map_structure(lambda part: tf.gather(part, rows), examples)
+    def chosen(part: tf.Tensor | tf.RaggedTensor) -> tf.Tensor | tf.RaggedTensor:
+        if isinstance(part, tf.Tensor):  # several times as quick to call
+            return tf.raw_ops.GatherV2(params=part, indices=rows, axis=0)
+        return tf.gather(part, rows)
+
+    return tf.nest.map_structure(chosen, examples)
 
 
 def random_seed() -> int:

@@ -117,10 +117,13 @@ class Head:
         else:
             numbers = tf.cast(whole, tf.int32)
         is_valid &= (numbers < count) & ((numbers >= 0) | allows_blank)
-        first = tf.concat([tf.boolean_mask(shown, ~is_valid)[:1], [""]], 0)[0]
+        numbers = tf.reshape(numbers, tf.shape(given))
+        if tf.executing_eagerly() and is_valid.numpy().all():  # the message takes most of the time
+            return numbers
+        first = tf.concat([arrays.take(shown, arrays.positions(~is_valid)), [""]], 0)[0]
         message = ['The label "', tf.strings.substr(first, 0, 60), "\" is not among the model's: "]
         with require(tf.reduce_all(is_valid), *message, f"{list(self.names)!a:.200}."):
-            return tf.ensure_shape(tf.reshape(numbers, tf.shape(given)), given.shape)
+            return tf.ensure_shape(numbers, given.shape)
 
     def for_loss(self, targets: tf.Tensor, loss: object) -> tf.Tensor:
         """Class numbers, as this loss takes them."""

@@ -25,7 +25,6 @@ from kerasvocab.training.answers import Answerer
 from kerasvocab.training.heads import Labels, Name
 from kerasvocab.training.spans import Span
 from kerasvocab.training.stages import Encoded, Stages
-from kerasvocab.util import threads
 from kerasvocab.vocab import Vocab
 
 Verbosity = Literal["auto", 0, 1, 2]
@@ -322,8 +321,8 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
             dataset = self._feeder.encoded(batches, exact_widths=self._has_steps)
             encoded = self.distribute_strategy.experimental_distribute_dataset(dataset)
         else:
-            encoded = self._feeder.each_encoded(batches, exact_widths=self._has_steps)
-            encoded = encoded if batches.size == 1 else threads.ahead(encoded)
+            encoded = batches.each()
+            step = self._feeder.predictor(batches.spec, exact_widths=self._has_steps)
         if not isinstance(callbacks, keras.callbacks.CallbackList):
             callbacks = keras.callbacks.CallbackList(
                 callbacks,

@@ -72,6 +72,8 @@ class Output:
     ) -> np.ndarray:
         spare = widest - array.shape
         spare[batch_axis] = 0
+        if not spare.any():
+            return array
         sides = [(n, 0) if before else (0, n) for n in spare]
         return np.pad(array, sides, constant_values=b"" if array.dtype == object else self.fill)
 

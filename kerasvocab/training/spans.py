@@ -1,5 +1,6 @@
 """From a tag for each token to the parts of the text that they mark."""
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,6 +18,11 @@ class Span(NamedTuple):
     label: str
 
 
+@functools.lru_cache(maxsize=4096)
+def _parts_of(tag: str) -> tuple[str, ...]:
+    return _TAG.match(tag).groups()  # type: ignore[union-attr]
+
+
 def spans_of(
     tags: Sequence[str], starts: Sequence[int], ends: Sequence[int], opens_word: Sequence[int]
 ) -> list[Span]:
@@ -29,12 +35,12 @@ def spans_of(
             continue
         if number and not opens_word[number]:
             if is_inside:
-                spans[-1] = spans[-1]._replace(end=end)
+                spans[-1] = Span(spans[-1].start, end, spans[-1].label)
             continue
-        prefix, label = _TAG.match(tag).groups()  # type: ignore[union-attr]
+        prefix, label = _parts_of(tag)
         is_inside = tag not in _OUTSIDE
         if is_inside and is_open and prefix not in ("B", "S", "U") and label == spans[-1].label:
-            spans[-1] = spans[-1]._replace(end=end)
+            spans[-1] = Span(spans[-1].start, end, spans[-1].label)
         elif is_inside:
             spans.append(Span(start, end, label))
         is_open = is_inside and prefix not in ("E", "L", "S", "U")

@@ -52,6 +52,13 @@ def translate(pattern: str, replacement: str) -> tuple[str, bytes]:
         ) from None
 
 
+def character_sets(pattern: str) -> list[Ranges]:
+    """Those that a valid pattern tells apart. It treats characters that share all of them alike."""
+    translator = _Translator(pattern)
+    translator.substitution("")
+    return translator.character_sets
+
+
 def any_of(characters: str) -> str:
     return any_in([(ord(char), ord(char)) for char in sorted(set(characters))])
 
@@ -142,6 +149,7 @@ class _Translator:
         self.compiled = re.compile(pattern)
         self.parsed = parser.parse(pattern)
         self.range_count = 0
+        self.character_sets: list[Ranges] = []
         self.next_group = 1
         self.group_numbers = {0: 0}
         self.final_newline_groups: list[int] = []
@@ -179,6 +187,7 @@ class _Translator:
     def item(self, opcode: int, argument: Any, flags: int, repeats: int, is_last: bool) -> str:
         if opcode in self.SINGLE_CHARACTER:
             ranges = _matched(opcode, argument, flags)
+            self.character_sets.append(ranges)
             self.range_count += len(ranges) * repeats
             if self.range_count > MAX_RANGES:
                 raise _Refusal("it is too large. Use + in place of a long counted repeat")

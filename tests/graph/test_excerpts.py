@@ -29,10 +29,11 @@ PARTS = [
         {"rules": kv.TextRules(stop_words=["good"], keep_punctuation=True, strip_accents=True)},
         {"rules": kv.TextRules.keras(substitutions=[("film.*?good", "x")])},
         {"rules": kv.TextRules(split="characters")},
+        {"rules": kv.TextRules(ngrams=(3, 1))},
         {"kind": "bpe", "size": 400},
         {"kind": "wordpiece"},
     ],
-    ids=["words", "stop words", "keras", "characters", "bpe", "wordpiece"],
+    ids=["words", "stop words", "keras", "characters", "ngrams", "bpe", "wordpiece"],
 )
 def test_the_kept_ids_are_those_of_the_whole_text(options):
     pick = random.Random(0)

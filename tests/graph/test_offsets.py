@@ -2,15 +2,19 @@
 
 import functools
 import json
+import random
 
 import oracle
 import pytest
+import tensorflow as tf
 import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CORPUS, download, texts_of
+from support import AWKWARD, CORPUS, download, texts_of
 
 import kerasvocab as kv
+from kerasvocab.graph import offsets
+from kerasvocab.inputs import texts
 
 batches = st.lists(texts_of(), min_size=1, max_size=8)
 
@@ -76,3 +80,15 @@ def test_what_cannot_be_traced_back_is_refused():
     vocab = kv.build_vocab(CORPUS, rules=kv.TextRules(substitutions=[("a", "bb")]))
     with pytest.raises(kv.VocabError, match="under substitutions"):
         vocab.offsets("a film")
+
+
+@pytest.mark.parametrize("split", ["words", "spaces", "characters"])
+def test_one_pass_finds_the_places_that_the_full_rules_do(split):
+    pick = random.Random(0)
+    batch = ["".join(pick.choices(AWKWARD, k=pick.randrange(7))) for _ in range(3000)]
+    rules = kv.TextRules(split=split, stop_words=[] if split == "characters" else ["a", "the"])
+    vocab, column = under(rules), texts.as_tensor(batch)
+    expected = offsets.locator(rules, vocab.encoder.words, None)(column)
+    in_graph = tf.function(vocab.locator.__call__, autograph=False)
+    for found in (vocab.locator(column), in_graph(column)):
+        assert [part.numpy().tolist() for part in found] == [p.numpy().tolist() for p in expected]

@@ -1,5 +1,6 @@
 """The graph's text rules against plain Python."""
 
+import functools
 import random
 import unicodedata
 from collections import Counter
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from support import AWKWARD, any_text, batches, is_same_in_this_python
 
 import kerasvocab as kv
-from kerasvocab.graph import cleaning, routes, utf8, word_stream
+from kerasvocab.graph import cleaning, normalize, routes, utf8, word_stream
 from kerasvocab.graph.character_table import table_for
 from kerasvocab.graph.one_pass import OnePassIds
 from kerasvocab.graph.spaced import SpacedIds
@@ -213,7 +214,7 @@ def test_what_a_short_cut_is_sure_of_is_right(script, name):
     [
         ("Привет, мир! № 5", "«Привет», МИР… № 7 — Новое слово"),
         ("Στην οδός σας", "ΟΔΟΣ. Στην π.χ. ΝΕΟΣ 3.5"),
-        ("İstanbul'da don't ❤", "İstanbul’da 'don’t' rock'n'roll ❤️ мир"),
+        ("İstanbul'da we don't ❤", "İstanbul’da 'don’t' rock'n'roll ❤️ мир"),
         ("हिन्दी भाषा", "हिन्दी। नमस्ते ी"),
     ],
 )
@@ -222,3 +223,30 @@ def test_usual_spellings_need_no_slower_route(seen, text):
     rows, doubts = vocab.encoder._routes._quickest(texts.as_tensor([text]))
     assert rows.values.numpy().tolist() == oracle.encode(text, vocab)
     assert not len(doubts.places)
+
+
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_long_texts_are_cleaned_in_chunks(in_graph, monkeypatch):
+    monkeypatch.setattr(cleaning, "CHUNK_BYTES", 7)
+    sizes, rules = [], kv.TextRules()
+    batch = ["É" + "".join(noise(n, seed=n)) for n in range(12)] + ["ΑΣ.Α ΑΣ. " * 5, "ﷺ" * 30]
+
+    def clean(parts):
+        sizes.append(tf.strings.length(tf.strings.reduce_join(parts)))
+        return utf8.encode(normalize.clean(utf8.decode(parts), rules))
+
+    run = functools.partial(cleaning._in_chunks, clean)
+    found = (tf.function(run, autograph=False) if in_graph else run)(texts.as_tensor(batch))
+    assert [text.decode() for text in found.numpy()] == [oracle.clean(t, rules) for t in batch]
+    assert in_graph or max(sizes[-5:]) < 20
+
+
+@pytest.mark.parametrize(
+    "substitution",
+    [(r"<[^>]+>", " "), (r"[^а-я ]", ""), (r"ж(\w)", r"\1"), (r"(?a)\bk", "x"), ("б", "\u0306")],
+)
+def test_cleaning_waits_only_where_a_substitution_cannot_tell(substitution):
+    pick, rules = random.Random(0), kv.TextRules(substitutions=[substitution])
+    batch = ["".join(pick.choices("жЖбБиИаA <>＜KÉΣΑ", k=6)) for _ in range(2000)]
+    vocab = kv.build_vocab(batch, rules=rules)
+    assert vocab.encode(batch) == [oracle.encode(text, vocab) for text in batch]

@@ -172,3 +172,10 @@ def test_tokenizer_from_json():
     old.fit_on_texts(CORPUS)
     ours = kv.tokenizer_from_json(old.to_json())
     assert ours.texts_to_sequences(CORPUS) == old.texts_to_sequences(CORPUS)
+
+
+@pytest.mark.parametrize("container", [pd.Series, np.array, iter])
+def test_samples_of_any_form_add_their_stems(container):
+    samples = container(["filming", "films"])
+    vocab = kv.import_vocab({"film": 1}, stem=lambda w: w[:4], corpus=["film"], samples=samples)
+    assert vocab.encode("filming films filmed") == [1, 1]

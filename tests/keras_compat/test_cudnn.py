@@ -9,6 +9,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 import kerasvocab as kv
 from kerasvocab.keras_compat import cudnn
+from kerasvocab.serving.exporting import ops_of
 
 
 def sigmoid(x):
@@ -114,3 +115,17 @@ def test_the_saved_graph_has_cudnns_gate_order(light_vocab, tmp_path, monkeypatc
         joined = nodes[op.input[3].split(":")[0]].input[:-1]
         # Keras stores update, reset, new; cuDNN reads reset, update, new.
         assert list(map(part_of_split, joined)) == [1, 0, 2, 1, 0, 2, 1, 0, 2, 4, 3, 5]
+
+
+@pytest.mark.parametrize("has_own_loop", [False, True])
+def test_a_subclass_gets_the_twin_unless_it_has_its_own_loop(has_own_loop):
+    def inner_loop(self, *args, **kwargs):
+        return layers.GRU.inner_loop(self, *args, **kwargs)
+
+    layer = type("Own", (layers.GRU,), {"inner_loop": inner_loop} if has_own_loop else {})(2)
+    layer.build((None, None, 3))
+    with cudnn.portable(layer):
+        traced = tf.function(lambda x: layer(x)).get_concrete_function(
+            tf.TensorSpec([None, None, 3])
+        )
+    assert ("CudnnRNNV3" in ops_of(traced.graph.as_graph_def())) != has_own_loop

@@ -7,6 +7,7 @@ import tensorflow as tf
 from support import LIGHT_RULES, served, stock_model
 
 import kerasvocab as kv
+from kerasvocab.graph import arrays
 
 TEXTS = ["good film good film good", "", "film"]
 PAD, START, END = 3, 4, 5
@@ -94,3 +95,11 @@ def test_rows_without_a_pad_are_filled_with_the_pad_id(lookup):
     assert kv.TextModel([lookup]).predict(TEXTS[1:], verbose=0).tolist() == [
         row[:3] for row in EXPECTED[1:]
     ]
+
+
+def test_eager_calls_give_the_same_once_they_are_traced(lookup):
+    pad = kv.MaskedPad(4)
+    for _ in range(arrays.UNTRACED_CALLS + 2):
+        assert pad(lookup(TEXTS)).numpy().tolist() == EXPECTED
+    pad.max_len = 2
+    assert pad(lookup(TEXTS)).numpy().tolist() == [[START, END]] * 3

@@ -5,6 +5,7 @@ file, and cannot step over the raw arrays that joblib writes.
 """
 
 import codecs
+import functools
 import io
 import math
 import pickle  # for the names of its opcodes only
@@ -18,6 +19,7 @@ import numpy as np
 from kerasvocab.errors import VocabError
 from kerasvocab.interop.pickles import inert
 from kerasvocab.interop.pickles.inert import Inert
+from kerasvocab.util.garbage import uncollected
 
 MAX_JOBLIB_NESTING = 8
 MAX_REBUILT = 1 << 28  # elements that calls may copy: the memo lets a file repeat a large argument
@@ -78,6 +80,7 @@ def _numbers_in(items: bytes) -> list[int]:
     ).tolist()
 
 
+@uncollected()
 def load_all(data: bytes) -> object:
     """The pickled value, or a list of them where several were dumped into one file."""
     stream, values = io.BytesIO(data), []
@@ -87,6 +90,8 @@ def load_all(data: bytes) -> object:
             values.append(_Reader(stream, data).load())
     except VocabError:
         raise
+    except struct.error:
+        raise CutOff from None
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
         raise VocabError(f"byte {stream.tell()} makes no sense ({type(error).__name__})") from None
     return values[0] if len(values) == 1 else values
@@ -101,25 +106,22 @@ class _Reader:
         self.rebuilt = 0
 
     def load(self) -> Any:
-        read, steps = self.stream.read, _STEPS
-        while (opcode := read(1)) != pickle.STOP:
-            if opcode not in steps:
-                raise (
-                    VocabError(f"byte {self.stream.tell() - 1} is no pickle opcode")
-                    if opcode
-                    else CutOff()
-                )
-            steps[opcode](self)
+        for opcode in iter(functools.partial(self.stream.read, 1), pickle.STOP):
+            if (step := _STEPS.get(opcode)) is None:
+                place = self.stream.tell() - 1
+                raise VocabError(f"byte {place} is no pickle opcode") if opcode else CutOff()
+            step(self)
         return self.stack.pop()
 
     def read(self, size: int) -> bytes:
-        data = self.stream.read(min(size, len(self.data)))
-        if len(data) < size:
+        if size > len(self.data) or len(data := self.stream.read(size)) < size:
             raise CutOff
         return data
 
     def unsigned(self, size: int) -> int:
-        return int.from_bytes(self.read(size), "little")
+        if len(data := self.stream.read(size)) < size:
+            raise CutOff
+        return int.from_bytes(data, "little")
 
     def line(self) -> bytes:
         line = self.stream.readline()
@@ -230,7 +232,7 @@ def _steps() -> dict[bytes, Callable[[_Reader], object]]:
         return lambda r: r.stack.append(decode(r.read(r.unsigned(width))))
 
     def number(layout: struct.Struct) -> Callable[[_Reader], None]:
-        return lambda r: r.stack.append(layout.unpack(r.read(layout.size))[0])
+        return lambda r: r.stack.extend(layout.unpack(r.stream.read(layout.size)))
 
     def constant(value: object) -> Callable[[_Reader], None]:
         return lambda r: r.push(value)
@@ -260,7 +262,7 @@ def _steps() -> dict[bytes, Callable[[_Reader], object]]:
         pickle.MEMOIZE: lambda r: r.remember(len(r.memo)),
         pickle.GET: lambda r: r.push(r.memo[int(r.line())]),
         pickle.BINGET: lambda r: r.push(r.memo[r.unsigned(1)]),
-        pickle.LONG_BINGET: lambda r: r.push(r.memo[r.unsigned(4)]),
+        pickle.LONG_BINGET: lambda r: r.stack.append(r.memo[r.unsigned(4)]),
         pickle.TUPLE: lambda r: r.push(tuple(r.marked())),
         pickle.TUPLE1: lambda r: r.push(tuple(r.pop(1))),
         pickle.TUPLE2: lambda r: r.push(tuple(r.pop(2))),
