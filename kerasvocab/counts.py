@@ -23,17 +23,26 @@ FORMAT = "kerasvocab counts"
 def count(
     texts: Texts, rules: TextRules, *, keep: int | None = None, rename: Rename | None = None
 ) -> Counted:
-    """With `keep`, only that many of the commonest words are listed, and their equals."""
+    """With `keep`, only that many of the commonest words are listed."""
     tally = Tally(rules, rename)
     for counted in map_batches(tally.count, texts, "Counting", rules.separator):
         tally.add(counted)
     totals, left_out = tally.totals(), {}
     if keep and len(totals.items) > keep:
-        least = np.partition(totals.counts[0], -keep)[-keep]
-        values, words = np.unique(totals.counts[0][totals.counts[0] < least], return_counts=True)
-        left_out = dict(zip(values.tolist(), words.tolist(), strict=True))
-        totals = totals.at(np.flatnonzero(totals.counts[0] >= least))
+        kept = _commonest(totals, keep)
+        values, words = np.unique(np.delete(totals.counts[0], kept), return_counts=True)
+        totals, left_out = totals.at(kept), dict(zip(values.tolist(), words.tolist(), strict=True))
     return spelled_totals(totals, rules)._replace(left_out=histogram(left_out))
+
+
+def _commonest(totals: Totals, keep: int) -> np.ndarray:
+    """Their places. Of equals the first in code point order win, which is UTF-8's order too."""
+    counts = totals.counts[0]
+    least = np.partition(counts, -keep)[-keep]
+    above, equal = np.flatnonzero(counts > least), np.flatnonzero(counts == least)
+    words = totals.at(equal).items.numpy()
+    last = sorted(words.tolist())[keep - len(above) - 1]
+    return np.concatenate([above, equal[words <= np.array(last, object)]])
 
 
 def spelled_totals(totals: Totals, rules: TextRules) -> Counted:

@@ -233,3 +233,10 @@ def test_decode_takes_any_whole_numbers_and_nothing_else(vocab):
     assert vocab.decode(list(tf.constant(ids))) == "good film"
     with pytest.raises(kv.VocabError, match="3.0 is not an id"):
         vocab.decode([2, 3.0])
+
+
+@given(st.lists(any_text, max_size=8), st.integers(2, 9))
+def test_a_size_keeps_the_first_of_the_whole_ranking(texts, size):
+    counts = kv.Counts(texts, rules=kv.TextRules.keras())
+    cut = kv.build_vocab(texts, size=size, rules=counts.rules)
+    assert cut.to_json() == kv.build_vocab(counts, size=size).to_json()

@@ -73,36 +73,32 @@ def words_by(table: CharacterTable) -> arrays.Traced[Words]:
     return arrays.subgraph(lambda texts: _words(texts, table), inline=True)
 
 
+def _edges(table: CharacterTable) -> list[np.ndarray]:
+    """By the roles of four neighbours: whether a word ends in their middle, and if one starts."""
+    roles = np.indices([4] * 4).reshape(4, -1)
+    middle, is_letter = roles[1:3], roles == LETTER
+    in_run = is_letter[1:3] | (middle == APOSTROPHE) & is_letter[:2] & is_letter[2:]
+    is_kept = in_run | (middle >= (APOSTROPHE if table.keeps_apostrophes else SINGLE))
+    return list(is_kept & ~in_run.all(axis=0))
+
+
 def _words(texts: tf.Tensor, table: CharacterTable) -> Words:
     ended, end = tf.strings.join([texts, table.terminator]), ord(table.terminator)
     splits, raw = tf.raw_ops.UnicodeDecode(input=ended, input_encoding="UTF-8", Tsplits=tf.int32)
-    found = take(table.entries, tf.minimum(raw, SIZE - 1))
-    padded = tf.pad(found, [[1, 1]], constant_values=table.entries[end])
-    before, entries = padded[:-2], found
-    clashes = bitwise.bitwise_and(
-        bitwise.bitwise_and(bitwise.right_shift(before, CAUSES - FEARS), entries),
-        FLAG_MASK << FEARS,
-    )
-    doubts = Doubts(tf.where(clashes), splits)
+    entries = take(table.entries, tf.minimum(raw, SIZE - 1))
+    ending = table.entries[end] & ((1 << ROLE) - 1)  # as a separator, also where it is a token
+    if table.roles[end] != SEPARATOR:
+        entries = arrays.put(entries, splits[1:] - 1, tf.fill(tf.shape(texts), ending))
+    padded = tf.pad(entries, [[2, 1]], constant_values=ending)
+    causes = bitwise.right_shift(padded[1:-2], CAUSES - FEARS)
+    clashes = bitwise.bitwise_and(bitwise.bitwise_and(causes, entries), FLAG_MASK << FEARS)
 
-    is_letter = padded >= LETTER << ROLE
-    in_run = is_letter[1:-1]
-    is_single = (entries >= SINGLE << ROLE) & ~in_run if SINGLE in table.roles else None
-    if APOSTROPHE in table.roles:
-        is_apostrophe = tf.equal(bitwise.right_shift(entries, ROLE), APOSTROPHE)
-        in_run |= is_apostrophe & is_letter[:-2] & is_letter[2:]
-        if table.keeps_apostrophes:
-            is_single |= is_apostrophe & ~in_run
-    outside = tf.pad(~in_run, [[1, 1]], constant_values=True)
-    opens, closes = in_run & outside[:-2], in_run & outside[2:]
-    if is_single is not None:
-        if table.roles[end] != SEPARATOR:
-            is_single = arrays.put(is_single, splits[1:] - 1, tf.zeros_like(splits[1:], tf.bool))
-        opens, closes = opens | is_single, closes | is_single
-    starts = arrays.positions(opens)
-    lengths = arrays.positions(closes) - starts + 1
-    points = bitwise.bitwise_and(entries, POINT_MASK)
-    return Words(points, starts, lengths, arrays.search(starts, splits), doubts)
+    roles = bitwise.right_shift(padded, ROLE)
+    pairs = roles[:-1] * 4 + roles[1:]
+    fours = pairs[:-2] * 16 + pairs[2:]
+    ends, starts = (arrays.positions(take(is_edge, fours)) for is_edge in _edges(table))
+    points, doubts = bitwise.bitwise_and(entries, POINT_MASK), Doubts(tf.where(clashes), splits)
+    return Words(points, starts, ends - starts, arrays.search(starts, splits), doubts)
 
 
 class OnePassIds(tf.Module):

@@ -84,7 +84,7 @@ class Routes(tf.Module):
 
     def _mended(self, texts: tf.Tensor, rows: Rows, doubts: Doubts) -> Rows:
         """With other rows for the doubtful texts, from the next slower route."""
-        route = self._in_full if self.one_pass is self._quickest else self._by_one_pass
+        route = self._encode_in_full if self.one_pass is self._quickest else self._by_one_pass
         return doubts.mended(rows, texts, route)
 
     def _by_one_pass(self, texts: tf.Tensor) -> Rows:

@@ -41,8 +41,8 @@ class Splitter:
 
     def __init__(self, rules: TextRules) -> None:
         self.rules = rules
-        self.traced_words = arrays.subgraph(self.words)
-        # It uses no table, so its calls can be inlined and run side by side.
+        # These use no vocabulary's tables, so they are traced once and inlined where they are used.
+        self._traced_words = arrays.subgraph(self.words, inline=True)
         self.cut = arrays.subgraph(self._cut, inline=True)
 
     def prepare(self, texts: tf.Tensor) -> tf.Tensor:
@@ -69,7 +69,7 @@ class Splitter:
     def stream(self, texts: tf.Tensor) -> Rows:
         """The words in the form that this splitter's kind of vocabulary takes."""
         # Eager calls come once a vocabulary, on inputs of any size.
-        return self.words(texts) if tf.executing_eagerly() else self.traced_words(texts)
+        return self.words(texts) if tf.executing_eagerly() else self._traced_words(texts)
 
     def as_stream(self, words: tf.Tensor) -> tf.Tensor:
         return words
