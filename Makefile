@@ -35,6 +35,7 @@ benchmarks: $(VENV)/with-test .venv-peers/with-peers
 	$(RUN) benchmarks/words.py
 	$(RUN) benchmarks/languages.py
 	$(RUN) benchmarks/interfaces.py
+	$(RUN) benchmarks/survey.py
 	$(RUN) benchmarks/served.py
 	$(RUN) benchmarks/bags.py
 	$(RUN) benchmarks/training.py

@@ -1,4 +1,4 @@
-"""Corpora in a dozen languages: words at their real frequencies, with capitals and punctuation."""
+"""Corpora in many languages: words at their real frequencies, with capitals and punctuation."""
 
 import re
 import unicodedata
@@ -21,6 +21,9 @@ PUNCTUATION = {
     "ko": _WESTERN,
     "zh": ("，", "。。。！？", "“”"),
     "ja": ("、", "。。。！？", "「」"),
+    "cs": (",", "...!?", "„“"),
+    "he": _WESTERN,
+    "ta": _WESTERN,
 }
 UNSPACED = ("zh", "ja")
 

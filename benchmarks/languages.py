@@ -1,4 +1,4 @@
-"""Words in twelve languages, against TextVectorization. Arguments narrow the languages down."""
+"""Words in fifteen languages, against TextVectorization. Arguments narrow the languages down."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Every public function and command, on one text and on 20,000, in a language we did not tune on.
+"""Every public function and command, on one text and on 20,000, in Ukrainian.
 
 Each stands beside what a user would call without kerasvocab. Arguments pick rows by their words.
 """
@@ -34,7 +34,7 @@ Work = Callable[[], Any]
 Row = tuple[str, str, Work, Work]  # what is timed, the peer's name, ours, and the peer's
 LEGACY, STOCK = "The legacy Tokenizer", "The model on TextVectorization"
 SIZE, LENGTH, NAMES = 5002, 64, ["a", "b", "c"]
-SEEN = corpus("pl", 20_000)
+SEEN = corpus("uk", 20_000)
 VOCAB, LAYER = kv.build_vocab(SEEN, size=SIZE), adapted(SEEN, LENGTH)
 OLD, NEW = fitted(legacy_text.Tokenizer, SEEN), fitted(kv.Tokenizer, SEEN)
 
@@ -349,7 +349,7 @@ GROUPS = [vocabularies, subwords, tokenizer, eager_layers, models, files, comman
 
 
 def measured(group: Callable[..., Iterator[Row]], count: int) -> Iterator[tuple[str, str, str]]:
-    texts = corpus("pl", count, seed=1)
+    texts = corpus("uk", count, seed=1)
     with tempfile.TemporaryDirectory() as scratch:
         with open(Path(scratch, "texts.csv"), "w", newline="") as file:
             csv.writer(file).writerows([("id", "text"), *enumerate(texts)])

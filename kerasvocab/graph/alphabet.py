@@ -50,6 +50,7 @@ class Alphabet:
         self._has_sigma = ord("σ") in self._capitals
         self._capitals |= {ord("ς"): ord("Σ")} if self._has_sigma else {}
         self._apostrophes = [char for char in "'’" if table.roles[ord(char)] == APOSTROPHE]
+        self._respelled = {*map(chr, self._capitals.values()), *self._apostrophes} - {"'"}
 
     def _find_capitals(self) -> Iterator[tuple[int, int]]:
         """Each letter beyond ASCII that has one, with a capital that is cleaned to it."""
@@ -108,7 +109,10 @@ class Alphabet:
         )
 
     def spellings(self, word: str) -> set[str]:
+        """None for a word that is itself spelled in such a way, as no text can yield it."""
         capitals = self._capitals
+        if not self._respelled.isdisjoint(word):
+            return set()
         found = {word, word[:1].translate(capitals) + word[1:], word.translate(capitals)}
         if "'" in word:
             found |= {each.replace("'", mark) for each in found for mark in self._apostrophes}
@@ -117,5 +121,6 @@ class Alphabet:
     def stands_alone(self, piece: str) -> bool:
         """Whether nothing beyond the separators around it can change this piece."""
         table, points = self._table, np.minimum(_points_of(piece), SIZE - 1)
-        leans_back = piece and self._fears[points[0]] and unicodedata.category(piece[0])[0] in "MC"
+        is_starter = piece and unicodedata.category(piece[0]) in ("Lu", "Ll", "So")  # İ, flags
+        leans_back = piece and self._fears[points[0]] and not is_starter
         return bool(piece) and not (leans_back or (table.causes[points] & SIGMA).any())

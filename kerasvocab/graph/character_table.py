@@ -132,7 +132,7 @@ def _entries_for(splitter: Splitter) -> np.ndarray:
         # These can compose with an ASCII separator, which `pieces` does not show.
         role[((normal >= 0x300) & (normal < 0x370)) | ((stacks > 0) & (stacks < _NUKTA))] = _UNFIT
         role[(lengths > 1) & (stacks > 0)] = _UNFIT
-        causes |= np.where(lengths > 1, _COMPOSING, 0)
+        causes |= np.where(lengths > 1, _COMPOSING | _LATER_MARK | _MUCH_LATER_MARK, 0)
     if rules.lowercase is True:
         causes |= np.where(normal == ord("Σ"), SIGMA, 0)
         fears |= np.where(normalize.is_cased(tf.constant(normal, tf.int32)), 0, SIGMA)

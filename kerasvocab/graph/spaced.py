@@ -10,12 +10,10 @@ from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays
+from kerasvocab.graph import arrays, cleaning
 from kerasvocab.graph.alphabet import Alphabet
 from kerasvocab.graph.arrays import Rows
-from kerasvocab.graph.character_table import (
-    CharacterTable,
-)
+from kerasvocab.graph.character_table import CharacterTable
 from kerasvocab.graph.one_pass import Attempt, Doubts
 from kerasvocab.graph.word_encoders import MISSING, single_ids
 from kerasvocab.rules import TextRules
@@ -52,6 +50,7 @@ class SpacedIds(tf.Module):
         plain = dict(itertools.compress(zip(pieces, ids.values(), strict=True), is_plain))
         others = [*itertools.compress(ids, ~is_plain), *_guesses(known, alphabet, table.rules)]
         tried = [token_bytes.to_bytes(piece) for piece in others if alphabet.stands_alone(piece)]
+        tried = _in_either_case(tried, table.rules) if self._lowercase else tried
         tried += [piece for piece in plain if "Σ".encode() in piece]  # either small sigma
         self._by_piece = arrays.string_table(plain | single_ids(tried, in_full), MISSING)
 
@@ -72,6 +71,15 @@ class SpacedIds(tf.Module):
             loose = tf.where(tf.strings.regex_full_match(texts, self._loose_sigma))
             doubtful = tf.concat([doubtful, tf.cast(tf.gather(splits, loose), tf.int64)], 0)
         return Rows(tf.where(is_missing, self._unknown, ids), splits), Doubts(doubtful, splits)
+
+
+def _in_either_case(pieces: list[bytes], rules: TextRules) -> list[bytes]:
+    """Those that ASCII capitals would not change. An "h" composes with marks that an "H" leaves."""
+    small, large = (
+        cleaning.clean_texts(arrays.string_tensor(list(map(case, pieces))), rules).numpy()
+        for case in (bytes.lower, bytes.upper)
+    )
+    return list(itertools.compress(pieces, small == large))
 
 
 def _guesses(known: dict[str, int], alphabet: Alphabet, rules: TextRules) -> Iterator[str]:

@@ -169,13 +169,8 @@ class MaskedPad(internals.OurLayer, keras.Layer):
         if not tf.executing_eagerly():
             with tf.device(arrays.HOST):
                 return self.pad(rows, origin, coarse)
-        key = (
-            *(getattr(self, name) for name in _SETTINGS),
-            origin,
-            coarse,
-            rows.values.dtype,
-            *rows.values.shape[1:],
-        )
+        settings = [getattr(self, name) for name in _SETTINGS]
+        key = (repr(settings), origin, coarse, rows.values.dtype, *rows.values.shape[1:])
         if key not in (traced := _traced.setdefault(self, {})):
             layer = weakref.proxy(self)
             traced[key] = arrays.Traced(lambda rows: layer.pad(rows, origin, coarse))

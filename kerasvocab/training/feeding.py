@@ -246,20 +246,6 @@ class Feeder:
             self._traced[key] = function.get_concrete_function(spec, tf.TensorSpec([], tf.int32))
         return self._traced[key]
 
-    def predictor(self, spec: Examples, **options: bool) -> Callable[[Examples], Nested]:
-        """Both stages in one call, since a call can take longer than a small batch does."""
-        encode, step = self._encoder(spec, **options), self._model.predict_function
-
-        def both(batch: Examples) -> Nested:
-            return step([encode(batch, tf.constant(0))])
-
-        if self._model.run_eagerly or tf.config.functions_run_eagerly():
-            return both
-        if (encode, step) not in self._traced:
-            traced = tf.function(both, autograph=False)
-            self._traced[encode, step] = traced.get_concrete_function(spec)
-        return self._traced[encode, step]
-
     def encode_one(self, batch: Examples, **options: bool) -> Examples:
         with plain_errors():
             return self._encoder(datasets.spec_of(batch), **options)(batch, tf.constant(0))

@@ -25,6 +25,7 @@ from kerasvocab.training.answers import Answerer
 from kerasvocab.training.heads import Labels, Name
 from kerasvocab.training.spans import Span
 from kerasvocab.training.stages import Encoded, Stages
+from kerasvocab.util import threads
 from kerasvocab.vocab import Vocab
 
 Verbosity = Literal["auto", 0, 1, 2]
@@ -321,8 +322,9 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
             dataset = self._feeder.encoded(batches, exact_widths=self._has_steps)
             encoded = self.distribute_strategy.experimental_distribute_dataset(dataset)
         else:
-            encoded = batches.each()
-            step = self._feeder.predictor(batches.spec, exact_widths=self._has_steps)
+            # Two calls a batch cost more than one, but the step then sees the batch's real shape.
+            encoded = self._feeder.each_encoded(batches, exact_widths=self._has_steps)
+            encoded = encoded if batches.size == 1 else threads.ahead(encoded)
         if not isinstance(callbacks, keras.callbacks.CallbackList):
             callbacks = keras.callbacks.CallbackList(
                 callbacks,

@@ -24,3 +24,12 @@ def map_in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
                 yield running.popleft().result()
         for future in running:
             yield future.result()
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The items, each made on another thread while the one before is in use. None ends them."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

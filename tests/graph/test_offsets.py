@@ -1,5 +1,6 @@
 """Tokens and their places in the raw text."""
 
+import dataclasses
 import functools
 import json
 import random
@@ -82,11 +83,13 @@ def test_what_cannot_be_traced_back_is_refused():
         vocab.offsets("a film")
 
 
-@pytest.mark.parametrize("split", ["words", "spaces", "characters"])
+@pytest.mark.parametrize("split", ["words", "separator", "characters"])
 def test_one_pass_finds_the_places_that_the_full_rules_do(split):
     pick = random.Random(0)
     batch = ["".join(pick.choices(AWKWARD, k=pick.randrange(7))) for _ in range(3000)]
+    batch.append("a…\u05bc")
     rules = kv.TextRules(split=split, stop_words=[] if split == "characters" else ["a", "the"])
+    rules = dataclasses.replace(rules, filters="." * (split == "separator"))
     vocab, column = under(rules), texts.as_tensor(batch)
     expected = offsets.locator(rules, vocab.encoder.words, None)(column)
     in_graph = tf.function(vocab.locator.__call__, autograph=False)

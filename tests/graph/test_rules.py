@@ -181,6 +181,7 @@ def test_stop_words_from_a_file(tmp_path, content):
 
 SCRIPTS = {
     "Latin": ["a", "É", "é", "ß", "ẞ", "İ", "i", "ı", "K", "no", "№", "ǅ", "ǆ", "❤", "\ufe0f"],
+    "Latin marks": [*"hHjJiIa", "\u0331", "\u030c", "\u0307", "\u0e48", "ẖ"],
     "Cyrillic": ["ж", "Ж", "и", "И", "й", "\u0306", "7", "ʼ", "a"],
     "Greek": ["σ", "ς", "Σ", "Σ", "α", "Α", "ά", "ΐ", "ʼ", "·", ":", "Ⓐ", "𝚺", "A"],
     "Indic": ["क", "न", "\u093c", "\u094d", "\u093f", "\u200d", "ே", "ா", "க", "।", "\u0951"],
@@ -250,3 +251,17 @@ def test_cleaning_waits_only_where_a_substitution_cannot_tell(substitution):
     batch = ["".join(pick.choices("жЖбБиИаA <>＜KÉΣΑ", k=6)) for _ in range(2000)]
     vocab = kv.build_vocab(batch, rules=rules)
     assert vocab.encode(batch) == [oracle.encode(text, vocab) for text in batch]
+
+
+@pytest.mark.parametrize(
+    "rules", [kv.TextRules(), kv.TextRules.keras(normalize="NFC", filters="\u1100.")]
+)
+def test_an_imported_word_that_cleaning_would_change_matches_no_text(rules):
+    pick, pool = random.Random(0), [*"éÉaAΣσςα'’. \u1100\u1161가"]
+    batch = ["".join(pick.choices(pool, k=pick.randrange(1, 4))) for _ in range(3000)]
+    index = {word: id for id, word in enumerate(sorted(set(batch[:800])), 1)}
+    vocab = kv.import_vocab(index, rules=rules)
+    for start in range(0, len(batch), 1000):
+        part = batch[start : start + 1000]
+        expected = [[index[w] for w in oracle.words(t, rules) if w in index] for t in part]
+        assert vocab.encode(part) == expected

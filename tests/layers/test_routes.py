@@ -98,7 +98,7 @@ def test_rows_without_a_pad_are_filled_with_the_pad_id(lookup):
 
 
 def test_eager_calls_give_the_same_once_they_are_traced(lookup):
-    pad = kv.MaskedPad(4)
+    pad = kv.MaskedPad(4, pad_value=np.array(PAD))
     for _ in range(arrays.UNTRACED_CALLS + 2):
         assert pad(lookup(TEXTS)).numpy().tolist() == EXPECTED
     pad.max_len = 2

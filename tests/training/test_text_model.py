@@ -317,3 +317,8 @@ def test_two_worker_processes_match_one_device(light_vocab):
         expected = multi_worker.train(light_vocab, contextlib.nullcontext())
         for weights in printed:
             assert_close(json.loads(weights), expected)
+
+
+def test_predict_shows_the_step_the_batchs_real_shape(light_vocab):
+    model = classifier(light_vocab, keras.layers.SimpleRNN(2, unroll=True))
+    assert_close(model.predict(TEXTS, verbose=0), model(TEXTS))
