@@ -157,7 +157,7 @@ class Vocab:
 
     @functools.cached_property
     def _text_decoder(self) -> TextDecoder:
-        return TextDecoder(self._surfaces, self._model.joiner(self.rules), self.pad_id)
+        return TextDecoder(self._surfaces, self._model.joiner(self.rules))
 
     @functools.cached_property
     def _token_array(self) -> np.ndarray:

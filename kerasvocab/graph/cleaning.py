@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.graph import arrays, normalize, utf8
+from kerasvocab.graph.untouched import untouched_characters
 from kerasvocab.rules import SUBWORD_SPLITS, TextRules
 from kerasvocab.unicode import patterns, token_bytes, unicode_tables
 
@@ -60,7 +61,7 @@ def clean_texts(
         lowercase=rules.lowercase,
         split=rules.split if rules.split in SUBWORD_SPLITS else "words",
     )
-    untouched = patterns.any_in(normalize.untouched_characters(only_cleaning, readers))
+    untouched = patterns.any_in(untouched_characters(only_cleaning, readers))
     at = arrays.positions(arrays.may_be_beyond_ascii(texts))
     is_plain = tf.strings.regex_full_match(arrays.take(texts, at), untouched + "*")
     at = arrays.take(at, arrays.positions(~is_plain))

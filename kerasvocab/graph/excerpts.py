@@ -53,13 +53,12 @@ def encode_excerpts(
     `reach` is that of the word encoder.
     """
     needed = limit.tokens + (0 if reach is None else reach + _NEAR_TOKENS)
+    first_size = min(needed * _BYTES_A_TOKEN, 1 << 28)
 
-    def attempt(rows: Rows, taken: tf.Tensor, at: tf.Tensor, size: tf.Tensor) -> tuple[object, ...]:
-        whole = take(texts, at)
+    def attempt(whole: tf.Tensor, size: tf.Tensor | int) -> tuple[Rows, tf.Tensor, tf.Tensor]:
+        """The rows, the excerpts, and the places of those that are too short."""
         lengths = tf.strings.length(whole)
-        sizes = tf.minimum(lengths, size)
-        excerpts = tf.strings.substr(whole, lengths - sizes if limit.from_end else 0 * sizes, sizes)
-        is_whole = lengths <= size
+        excerpts, is_whole = _end_of(whole, size, limit.from_end), lengths <= size
         if reach is None:  # a word's tokens depend on all of it, so the cut moves to a word's end
             pattern, long = _between_words(limit.from_end), tf.where(is_whole, "", excerpts)
             is_safe = tf.strings.regex_full_match(long, pattern)
@@ -67,21 +66,42 @@ def encode_excerpts(
                 is_whole, excerpts, tf.strings.regex_replace(long, pattern, r"\1\2")
             )
         else:
-            near = tf.minimum(sizes, _NEAR_BYTES)
-            edge = tf.strings.substr(excerpts, 0 * near if limit.from_end else sizes - near, near)
+            edge = _end_of(excerpts, _NEAR_BYTES, not limit.from_end)
             is_safe = tf.strings.regex_full_match(edge, _firm())
         found = encode(excerpts)
         is_done = is_whole | (is_safe & (arrays.lengths_of(found.splits) >= needed))
-        rows, taken = arrays.replace_rows(rows, at, found), arrays.put(taken, at, excerpts)
-        return rows, taken, take(at, arrays.positions(~is_done)), tf.minimum(size, 1 << 28) * 3
+        return found, excerpts, tf.where(~is_done)
 
-    count, vector = tf.size(texts), tf.TensorShape([None])
-    empty = Rows(tf.zeros([0], tf.int32), tf.zeros([count + 1], tf.int32))
-    first_size = tf.constant(min(needed * _BYTES_A_TOKEN, 1 << 28))
-    rows, taken, _, _ = tf.while_loop(
-        lambda _, __, at, ___: tf.size(at) > 0,
-        attempt,
-        (empty, tf.fill([count], ""), tf.range(count), first_size),
-        shape_invariants=(Rows(vector, vector), vector, vector, tf.TensorShape([])),
+    @arrays.subgraph
+    def lengthened(
+        texts: tf.Tensor, rows: Rows, taken: tf.Tensor, short: tf.Tensor
+    ) -> tuple[Rows, tf.Tensor]:
+        def again(
+            rows: Rows, taken: tf.Tensor, at: tf.Tensor, size: tf.Tensor
+        ) -> tuple[object, ...]:
+            size = tf.minimum(size, 1 << 28) * 3
+            found, excerpts, short = attempt(take(texts, at), size)
+            rows, taken = arrays.replace_rows(rows, at, found), arrays.put(taken, at, excerpts)
+            return rows, taken, tf.gather_nd(at, short), size
+
+        vector = tf.TensorShape([None])
+        return tf.while_loop(
+            lambda _, __, at, ___: tf.size(at) > 0,
+            again,
+            (rows, taken, short[:, 0], tf.constant(first_size)),
+            shape_invariants=(Rows(vector, vector), vector, vector, tf.TensorShape([])),
+        )[:2]
+
+    # The loop is a call of its own, as most batches need none and would pay for its ops.
+    rows, taken, short = attempt(texts, first_size)
+    return tf.cond(
+        tf.size(short) > 0, lambda: lengthened(texts, rows, taken, short), lambda: (rows, taken)
     )
-    return rows, taken
+
+
+def _end_of(texts: tf.Tensor, size: tf.Tensor | int, is_last: bool) -> tf.Tensor:
+    """The first or the last bytes of each."""
+    if not is_last:
+        return tf.strings.substr(texts, 0, size)
+    lengths = tf.strings.length(texts)
+    return tf.strings.substr(texts, tf.maximum(lengths - size, 0), lengths)

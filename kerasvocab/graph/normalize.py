@@ -176,37 +176,12 @@ def _sort_marks(points: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
 _normal_form = functools.cache(_NormalForm)
 
 
-def each_alone(points: np.ndarray, rules: TextRules) -> arrays.Rows:
+def each_alone(points: np.ndarray, *passes: TextRules) -> arrays.Rows:
     """For each of these characters, what it is cleaned to by itself. Runs eagerly."""
     alone = np.insert(points, np.arange(len(points) + 1), BOUNDARY)
-    cleaned = clean(tf.constant(alone), rules).numpy()
+    cleaned = functools.reduce(clean, passes, tf.constant(alone)).numpy()
     ends = np.flatnonzero(cleaned == BOUNDARY)
     return arrays.Rows(np.delete(cleaned, ends), ends - np.arange(len(ends)))
-
-
-@functools.lru_cache(maxsize=32)
-def untouched_characters(
-    rules: TextRules, readers: tuple[str, ...] | None = None
-) -> list[tuple[int, int]]:
-    """Ranges of common characters that these rules leave as they are, wherever they stand.
-
-    With `readers`, also those whose cleaning these patterns could not notice.
-    """
-    points = np.r_[0x80:0x3400, 0x4E00:0xA000, 0xAC00:0xD7A4, 0x1F000:0x1FB00].astype(np.int32)
-    with tf.init_scope():
-        cleaned, splits = each_alone(points, rules)
-        images, is_one = np.append(cleaned, 0)[splits[:-1]], np.diff(splits) == 1
-        if rules.normalize or rules.strip_accents:
-            is_one &= _normal_form(rules.tables, "NFC").leaning(tf.constant(points)).numpy() == 0
-    is_fit = is_one & (images == points)
-    if readers is not None:
-        is_alike = is_one & np.isin(images, points[is_fit]) & (images != ord("σ"))
-        for ranges in (each for reader in readers for each in patterns.character_sets(reader)):
-            edges = (np.reshape(patterns.union(ranges), [-1, 2]) + [0, 1]).ravel()
-            before, after = (np.searchsorted(edges, part, "right") % 2 for part in (points, images))
-            is_alike &= before == after
-        is_fit |= is_alike
-    return patterns.union([(0, 0x7F), *((point, point) for point in points[is_fit].tolist())])
 
 
 def firm_characters() -> list[tuple[int, int]]:

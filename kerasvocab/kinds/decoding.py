@@ -13,8 +13,8 @@ from kerasvocab.unicode import token_bytes
 class TextDecoder:
     """`surfaces` has the text that each id adds, with the `joiner` before it."""
 
-    def __init__(self, surfaces: list[bytes], joiner: bytes, silent_id: int) -> None:
-        self._silent_id, self._has_bytes = silent_id, False
+    def __init__(self, surfaces: list[bytes], joiner: bytes) -> None:
+        self._has_bytes = False
         try:
             self._joiner, *self._surfaces = map(bytes.decode, [joiner, *surfaces])
         except UnicodeDecodeError:  # one character a byte, as bytes join more slowly than strings
@@ -29,14 +29,14 @@ class TextDecoder:
         try:
             if ids and min(ids) < 0:  # which would count from the end
                 raise IndexError
-            parts = operator.itemgetter(*ids, self._silent_id, self._silent_id)(self._surfaces)
+            text = "".join(operator.itemgetter(*ids)(self._surfaces)) if ids else ""
         except (IndexError, TypeError):
             size = len(self._surfaces)
             odd = next(i for i in ids if not hasattr(i, "__index__") or not 0 <= i < size)
             raise VocabError(
                 f"{odd!r} is not an id of this vocabulary: they run from 0 to {size - 1}."
             ) from None
-        text = "".join(parts).removeprefix(self._joiner)
+        text = text.removeprefix(self._joiner)
         return token_bytes.from_bytes(text.encode("latin-1")) if self._has_bytes else text
 
 

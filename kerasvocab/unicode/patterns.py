@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from re import _constants as opcodes  # type: ignore[attr-defined]
 from re import _parser as parser  # type: ignore[attr-defined]
-from typing import Any
+from typing import Any, NamedTuple
 
 from kerasvocab.errors import VocabError
 from kerasvocab.unicode import unicode_tables
@@ -52,7 +52,12 @@ def translate(pattern: str, replacement: str) -> tuple[str, bytes]:
         ) from None
 
 
-def character_sets(pattern: str) -> list[Ranges]:
+class CharacterSet(NamedTuple):
+    ranges: Ranges
+    is_run: bool = False  # it stands alone under a greedy + or *, so it counts no characters
+
+
+def character_sets(pattern: str) -> list[CharacterSet]:
     """Those that a valid pattern tells apart. It treats characters that share all of them alike."""
     translator = _Translator(pattern)
     translator.substitution("")
@@ -149,7 +154,7 @@ class _Translator:
         self.compiled = re.compile(pattern)
         self.parsed = parser.parse(pattern)
         self.range_count = 0
-        self.character_sets: list[Ranges] = []
+        self.character_sets: list[CharacterSet] = []
         self.next_group = 1
         self.group_numbers = {0: 0}
         self.final_newline_groups: list[int] = []
@@ -187,7 +192,7 @@ class _Translator:
     def item(self, opcode: int, argument: Any, flags: int, repeats: int, is_last: bool) -> str:
         if opcode in self.SINGLE_CHARACTER:
             ranges = _matched(opcode, argument, flags)
-            self.character_sets.append(ranges)
+            self.character_sets.append(CharacterSet(ranges))
             self.range_count += len(ranges) * repeats
             if self.range_count > MAX_RANGES:
                 raise _Refusal("it is too large. Use + in place of a long counted repeat")
@@ -209,7 +214,12 @@ class _Translator:
             return f"({self.sequence(body, flags, repeats)})"
         if opcode in (opcodes.MAX_REPEAT, opcodes.MIN_REPEAT):
             lazy = "?" if opcode is opcodes.MIN_REPEAT else ""
-            return self.repeat(*argument, flags=flags, repeats=repeats) + lazy
+            repeated = self.repeat(*argument, flags=flags, repeats=repeats)
+            least, most, body = argument
+            is_run = least <= 1 and most == opcodes.MAXREPEAT and repeats == 1 and not lazy
+            if is_run and len(body) == 1 and body[0][0] in self.SINGLE_CHARACTER:
+                self.character_sets[-1] = self.character_sets[-1]._replace(is_run=True)
+            return repeated + lazy
         if opcode is opcodes.AT:
             return self.anchor(argument, flags)
         raise _Refusal(f"it uses {UNSUPPORTED.get(str(opcode), opcode)}")
@@ -240,6 +250,8 @@ class _Translator:
                 r"\b and \B know only ASCII letters there. Start the pattern with (?a) if that is "
                 "what you mean, or use stop_words to drop whole words"
             )
+        word = ASCII_CATEGORIES["WORD"]
+        self.character_sets += map(CharacterSet, (word, _complement(word)))
         return r"\b" if anchor is opcodes.AT_BOUNDARY else r"\B"
 
     def dollar(self, before: tuple[int, object] | None, flags: int, ends_pattern: bool) -> str:

@@ -244,13 +244,25 @@ def test_long_texts_are_cleaned_in_chunks(in_graph, monkeypatch):
 
 @pytest.mark.parametrize(
     "substitution",
-    [(r"<[^>]+>", " "), (r"[^а-я ]", ""), (r"ж(\w)", r"\1"), (r"(?a)\bk", "x"), ("б", "\u0306")],
+    [
+        (r"<[^>]+>", " "),
+        (r"[^а-я ]", ""),
+        (r"ж(\w)", r"\1"),
+        (r"(?a)\S+\B", "x"),
+        (r"a\S+?", "x"),
+        (r"(?:\S+){3}", "x"),
+        (r"([^a]+)([^<]+)", r"\2 \1"),
+        (r"\S{3,}", "x"),
+        ("б", "\u0306"),
+    ],
 )
 def test_cleaning_waits_only_where_a_substitution_cannot_tell(substitution):
     pick, rules = random.Random(0), kv.TextRules(substitutions=[substitution])
-    batch = ["".join(pick.choices("жЖбБиИаA <>＜KÉΣΑ", k=6)) for _ in range(2000)]
-    vocab = kv.build_vocab(batch, rules=rules)
-    assert vocab.encode(batch) == [oracle.encode(text, vocab) for text in batch]
+    batch = ["".join(pick.choices("жЖбБиИаA <>＜KÉΣΑ…№´ﬁİ，", k=5)) for _ in range(2000)]
+    found = splitter_for(rules).words(cleaning.substituted(texts.as_tensor(batch), rules))
+    assert tf.RaggedTensor.from_row_splits(*found).to_list() == [
+        list(map(str.encode, oracle.words(text, rules))) for text in batch
+    ]
 
 
 @pytest.mark.parametrize(
