@@ -30,6 +30,7 @@ from words import adapted, fitted
 
 import kerasvocab as kv
 
+keras.config.disable_interactive_logging()
 Work = Callable[[], Any]
 Row = tuple[str, str, Work, Work]  # what is timed, the peer's name, ours, and the peer's
 LEGACY, STOCK = "The legacy Tokenizer", "The model on TextVectorization"
@@ -360,7 +361,6 @@ def measured(group: Callable[..., Iterator[Row]], count: int) -> Iterator[tuple[
 
 
 if __name__ == "__main__":
-    keras.config.disable_interactive_logging()
     print(f"{'Our time, and the ratio':40}{'One text':>19}{'20,000 texts':>19}  Peer")
     for each in GROUPS:
         for (title, against, small), (*_, large) in zip(

@@ -10,7 +10,7 @@ import tensorflow as tf
 Array: TypeAlias = tf.Tensor | np.ndarray
 Value = TypeVar("Value")
 HOST = "/device:CPU:0"
-UNTRACED_CALLS = 32
+UNTRACED_CALLS = 12
 
 
 class Rows(NamedTuple):
@@ -204,7 +204,7 @@ def int_table(ids: dict[int, int], default: int, key_type: type) -> Table:
 class Traced(Generic[Value]):
     """A function of a batch of texts and maybe more tensors, traced once that pays.
 
-    Tracing takes as long as dozens of eager calls, and it covers the branches that they never take.
+    Tracing takes as long as a dozen eager calls or more, as it covers the branches not taken too.
 
     TensorFlow counts traces by source code, so it would take each new vocabulary for a retrace of
     the last one, and warn. It does not count calls of a concrete function.

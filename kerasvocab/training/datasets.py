@@ -12,6 +12,8 @@ from kerasvocab.errors import VocabError
 from kerasvocab.inputs.columns import Nested
 
 Examples: TypeAlias = Nested  # tensors that all have one length
+RUN_BATCHES = 16
+_RUN = tf.TensorSpec([None, None], tf.string)
 
 
 def example_count(examples: Examples) -> int:
@@ -70,3 +72,44 @@ def generated(
     if count:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
     return untuned(dataset.prefetch(4))
+
+
+def for_runs(
+    function: Callable[[Examples], Examples], spec: Examples
+) -> Callable[[tf.Tensor], tf.Tensor]:
+    """`function` for a run of serialized batches, which can differ in their shapes."""
+
+    def each(run: tf.Tensor) -> tf.Tensor:
+        return tf.map_fn(
+            lambda batch: _serialized(function(_parsed(batch, spec))),
+            run,
+            parallel_iterations=1,
+            infer_shape=False,
+        )
+
+    return tf.function(each, autograph=False).get_concrete_function(_RUN)
+
+
+def mapped_in_runs(
+    batches: tf.data.Dataset, function: Callable[[tf.Tensor], tf.Tensor], spec: Examples, count: int
+) -> tf.data.Dataset:
+    """As `generated`, with one call of Python for several batches. `function` is `for_runs`'s."""
+    plain = tf.autograph.experimental.do_not_convert
+    runs = untuned(batches.map(plain(lambda *batch: _serialized(batch))).batch(RUN_BATCHES))
+    done = tf.data.Dataset.from_generator(lambda: map(function, runs), output_signature=_RUN)
+    dataset = done.prefetch(1).unbatch().map(plain(lambda batch: _parsed(batch, spec)))
+    return untuned(dataset.apply(tf.data.experimental.assert_cardinality(count)).prefetch(2))
+
+
+def _serialized(batch: Examples) -> tf.Tensor:
+    return tf.stack(
+        list(map(tf.io.serialize_tensor, tf.nest.flatten(batch, expand_composites=True)))
+    )
+
+
+def _parsed(serialized: tf.Tensor, spec: Examples) -> Examples:
+    parts = [
+        tf.ensure_shape(tf.io.parse_tensor(serialized[number], part.dtype), part.shape)
+        for number, part in enumerate(tf.nest.flatten(spec, expand_composites=True))
+    ]
+    return tf.nest.pack_sequence_as(spec, parts, expand_composites=True)

@@ -272,8 +272,21 @@ class Feeder:
             )
             return raw.map(lambda *parts: encode(parts, tf.constant(0))).prefetch(4)
         spec = tf.nest.map_structure(tf.type_spec_from_value, encode.structured_outputs)  # type: ignore[attr-defined]
+        if batches.dataset is not None and batches.size and self._suits_runs(batches):
+            if encode not in self._traced:
+                from_start = lambda batch: encode(batch, tf.constant(0))  # noqa: E731
+                self._traced[encode] = datasets.for_runs(from_start, batches.spec)
+            return datasets.mapped_in_runs(
+                batches.dataset, self._traced[encode], spec, batches.size
+            )
         each = functools.partial(self.each_encoded, batches, **options)
         return datasets.generated(each, spec, batches.size)
+
+    def _suits_runs(self, batches: Batches) -> bool:
+        """Many small batches. A tagger's errors need row numbers, which a run does not keep."""
+        sizes = (part.shape[1:].num_elements() or 1 for part in tf.nest.flatten(batches.spec))
+        is_many = (batches.size or 0) >= 4 * datasets.RUN_BATCHES
+        return is_many and max(sizes) <= 1024 and not self._stages.is_tagger
 
 
 def _as_floats(target: columns.Batch) -> columns.Batch:

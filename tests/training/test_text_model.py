@@ -26,6 +26,7 @@ from support import (
 
 import kerasvocab as kv
 from kerasvocab.keras_compat import cudnn
+from kerasvocab.training import datasets
 
 HOLDERS = {
     "list": list,
@@ -322,3 +323,25 @@ def test_two_worker_processes_match_one_device(light_vocab):
 def test_predict_shows_the_step_the_batchs_real_shape(light_vocab):
     model = classifier(light_vocab, keras.layers.SimpleRNN(2, unroll=True))
     assert_close(model.predict(TEXTS, verbose=0), model(TEXTS))
+
+
+@pytest.mark.parametrize("body", ["steps", "bag"])
+def test_many_batches_train_as_they_would_one_by_one(light_vocab, body, monkeypatch):
+    texts, names, weights = TEXTS * 23, ["a", "b", "b"] * 46, np.arange(138) / 100
+    bag = [kv.VocabLookup(light_vocab), kv.BagOfTokens(light_vocab, "count")]
+    pooled = [*front(light_vocab), keras.layers.GlobalAveragePooling1D()]
+    layers = [*(bag if body == "bag" else pooled), keras.layers.Dense(2, "softmax")]
+    model, results = kv.TextModel(layers, labels=["a", "b"]), []
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    first = model.get_weights()
+    with pytest.raises(kv.VocabError, match='"c" is not among'):
+        model.fit(
+            tf.data.Dataset.from_tensor_slices((texts, [*names[1:], "c"])).batch(2), verbose=0
+        )
+    for run_batches in (datasets.RUN_BATCHES, 1000):
+        monkeypatch.setattr(datasets, "RUN_BATCHES", run_batches)
+        model.set_weights(first)
+        model.fit(texts, names, 2, 2, sample_weight=weights, shuffle=False, verbose=0)
+        results.append([*model.get_weights(), model.evaluate(texts, names, 2, verbose=0)])
+    for in_runs, one_by_one in zip(*results, strict=True):
+        assert_close(in_runs, one_by_one)
