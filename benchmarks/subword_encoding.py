@@ -49,6 +49,8 @@ def compare(model: str, texts: list[str], in_graph_peers: dict, other_peers: dic
 
 def unbroken_runs(vocab: kv.Vocab) -> None:
     print("  Seconds for one run of 250 kB, 500 kB and 1 MB")
+    for _ in range(20):  # until its graph is traced
+        vocab.encode(" " * 200_000)
     noise = base64.b64encode(random.Random(0).randbytes(750_000)).decode()
     for name, run in {"one letter": "a" * 10**6, "spaces": " " * 10**6, "base64": noise}.items():
         seconds = []
