@@ -4,7 +4,6 @@ import collections
 import functools
 import itertools
 import json
-import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, get_args
@@ -189,9 +188,9 @@ class Tokenizer:
     def sequences_to_texts_generator(self, sequences: Iterable[Iterable[int]]) -> Iterator[str]:
         """Yield the words of each row of ids, joined by spaces."""
         unknown = self.index_word.get(self.word_index.get(self.oov_token, -1))
-        word_of, limit = self.index_word.get, self.num_words or math.inf
+        word_of, limit = self.index_word.get, self.num_words
         for sequence in sequences:
-            words = [word_of(id, unknown) if id < limit else unknown for id in sequence]
+            words = [unknown if limit and id >= limit else word_of(id, unknown) for id in sequence]
             try:
                 text = " ".join(words)  # type: ignore[arg-type]
             except TypeError:  # there is no oov_token, or it is a number
