@@ -63,6 +63,11 @@ def row_numbers(splits: tf.Tensor) -> tf.Tensor:
     return tf.cumsum(starts_at)[:-1] - 1
 
 
+def flag_counts(rows: Rows, flags: np.ndarray) -> np.ndarray:
+    """How many of each row's values are flagged, in NumPy."""
+    return np.diff(np.append(0, np.cumsum(flags))[rows.splits])
+
+
 def as_string(values: tf.Tensor) -> tf.Tensor:
     """A tensor's bytes as one string. A serialized tensor ends with them."""
     serialized, byte_count = tf.io.serialize_tensor(values), tf.size(values) * values.dtype.size

@@ -101,11 +101,11 @@ def _roles(splitter: Splitter) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _entries_for(splitter: Splitter) -> np.ndarray:
     rules = splitter.rules
     roles, needs_base, written = _roles(splitter)
-    values, splits = normalize.each_alone(_PROBED, rules)
-    values = np.minimum(values, SIZE - 1)
+    cleaned = normalize.each_alone(_PROBED, rules)
+    values, splits = np.minimum(cleaned.values, SIZE - 1), cleaned.splits
     lengths, images = np.diff(splits), np.append(values, 0)[splits[:-1]]
     is_visible = (roles[values] != SEPARATOR) & ~needs_base[values]  # as "´" is a space and a mark
-    visible_parts = np.diff(np.append(0, np.cumsum(is_visible))[splits])
+    visible_parts = arrays.flag_counts(cleaned, is_visible)
     only_parts = (lengths > 0) & (roles[images] == SEPARATOR) & (visible_parts == 0)
     role = np.where(lengths == 1, roles[images], np.where(only_parts, SEPARATOR, _UNFIT))
     fears = np.where(needs_base[images], NO_BASE, 0)

@@ -34,10 +34,8 @@ class Pieces(NamedTuple):
     too_long: tf.Tensor  # the positions of the pieces that fit no key
     high_lanes: tf.Tensor  # where those start that hold a byte beyond ASCII
 
-    def spell(self, at: tf.Tensor | None = None) -> tf.Tensor:
-        """All pieces or some, from the lowercased text."""
-        if at is None:
-            return tf.strings.substr(self.lowered, self.starts, self.lengths)
+    def spell(self, at: tf.Tensor) -> tf.Tensor:
+        """These pieces, from the lowercased text."""
         return tf.strings.substr(self.lowered, take(self.starts, at), take(self.lengths, at))
 
     def near_other_characters(self) -> tf.Tensor:

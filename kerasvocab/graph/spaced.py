@@ -61,7 +61,7 @@ class SpacedIds(tf.Module):
         lowered = tf.strings.lower(texts) if self._lowercase else texts
         parted = tf.strings.regex_replace(lowered, self._separators, " ")
         places, pieces, shape = tf.raw_ops.StringSplit(input=parted, delimiter=" ")
-        splits = arrays.search(places[:, 0], tf.range(shape[0] + 1))
+        splits = arrays.splits_from_places(places, shape[0])
         ids = self._by_piece.lookup(pieces)
         is_missing = tf.equal(ids, MISSING)
         missing = tf.where(is_missing)

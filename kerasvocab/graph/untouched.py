@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.graph import normalize
-from kerasvocab.graph.arrays import Rows
+from kerasvocab.graph.arrays import Rows, flag_counts
 from kerasvocab.rules import TextRules
 from kerasvocab.unicode import patterns
 
@@ -27,7 +27,9 @@ def untouched_characters(rules: TextRules, readers: tuple[str, ...] | None) -> p
         is_fit = _are_equal(cleaned, Rows(_COMMON, np.arange(len(_COMMON) + 1)))
         if readers is not None:
             is_final = _are_equal(cleaned, normalize.each_alone(_COMMON, rules, rules))
-            is_final &= _count(cleaned, cleaned.values == ord("σ")) == 0  # which may be a final one
+            is_final &= (
+                flag_counts(cleaned, cleaned.values == ord("σ")) == 0
+            )  # which may be a final one
             is_fit |= is_final & np.all([_is_unnoticed(cleaned, each) for each in readers], axis=0)
         if rules.normalize or rules.strip_accents:
             composing = dataclasses.replace(rules, normalize=rules.normalize or "NFC")
@@ -35,15 +37,11 @@ def untouched_characters(rules: TextRules, readers: tuple[str, ...] | None) -> p
     return patterns.union([(0, 0x7F), *((point, point) for point in _COMMON[is_fit].tolist())])
 
 
-def _count(rows: Rows, flags: np.ndarray) -> np.ndarray:
-    return np.diff(np.append(0, np.cumsum(flags))[rows.splits])
-
-
 def _are_equal(first: Rows, second: Rows) -> np.ndarray:
     lengths = np.diff(first.splits)
     shifts = np.repeat(second.splits[:-1] - first.splits[:-1], lengths)
     others = second.values.take(np.arange(len(first.values)) + shifts, mode="clip")
-    return (lengths == np.diff(second.splits)) & (_count(first, first.values != others) == 0)
+    return (lengths == np.diff(second.splits)) & (flag_counts(first, first.values != others) == 0)
 
 
 def _is_unnoticed(cleaned: Rows, pattern: str) -> np.ndarray:
@@ -53,6 +51,6 @@ def _is_unnoticed(cleaned: Rows, pattern: str) -> np.ndarray:
     for ranges, is_run in patterns.character_sets(pattern):
         edges = (np.reshape(patterns.union(ranges), [-1, 2]) + [0, 1]).ravel()
         before, after = (np.searchsorted(edges, p, "right") % 2 for p in (_COMMON, cleaned.values))
-        is_alike &= _count(cleaned, after) == before * lengths
+        is_alike &= flag_counts(cleaned, after) == before * lengths
         counters += before * (1 if is_run else 2)  # two runs could share the cleaned ones
     return is_alike & ((lengths == 1) | (counters < 2))
