@@ -117,3 +117,15 @@ def test_version_2_opens_whole():
     assert kv.build_vocab(counts).to_json() == vocabs["ngrams"].to_json()
     assert tokenizer.texts_to_sequences(PROBES) == expected["tokenizer"]
     assert report.figures == expected["figures"]
+
+
+MASKS = json.loads((ROOT / "tests/stored/v2/masks/expected.json").read_bytes())
+
+
+@pytest.mark.parametrize("name", MASKS["models"])
+def test_stock_and_migrated_models_treat_masks_as_they_did(name):
+    model = keras.models.load_model(ROOT / f"tests/stored/v2/masks/{name}.keras")
+    expected = MASKS["models"][name]
+    assert_close(model(tf.constant(MASKS["texts"])), expected["scores"])
+    if "labels" in expected:
+        assert model.predict_labels(MASKS["texts"]) == expected["labels"]
