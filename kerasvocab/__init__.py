@@ -1,5 +1,6 @@
 """A frequency-built vocabulary inside your Keras model."""
 
+from kerasvocab.building import build_vocab
 from kerasvocab.corpus.reader import read_texts
 from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError
@@ -14,6 +15,7 @@ from kerasvocab.layers.pad import MaskedPad
 from kerasvocab.layers.pooling import MaskedMaxPooling
 from kerasvocab.layers.positions import PositionEmbedding
 from kerasvocab.migration.project import migrate
+from kerasvocab.models import adoption  # noqa: F401  (it connects the layers to their models)
 from kerasvocab.packing import pack, unpack
 from kerasvocab.reporting.report import Report
 from kerasvocab.rules import TextRules
@@ -21,7 +23,7 @@ from kerasvocab.serving.exporting import export
 from kerasvocab.training.batching import batch_by_length
 from kerasvocab.training.generate import Generate
 from kerasvocab.training.model import TextModel
-from kerasvocab.vocab import Vocab, build_vocab
+from kerasvocab.vocab import Vocab
 
 __all__ = [
     "BagOfTokens",

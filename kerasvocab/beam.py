@@ -15,7 +15,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 from kerasvocab.corpus.reader import Reader, sources_of
 from kerasvocab.counts import count
 from kerasvocab.errors import VocabError, require_count
-from kerasvocab.graph import stop_words
+from kerasvocab.graph.rules import stop_words
 from kerasvocab.inputs.texts import Text
 from kerasvocab.kinds import model_for
 from kerasvocab.kinds.base import Counted, Trained

@@ -6,8 +6,9 @@ from collections.abc import ItemsView, Iterator, Mapping
 import numpy as np
 
 from kerasvocab.errors import VocabError
-from kerasvocab.graph import stop_words
-from kerasvocab.graph.tally import Rename, Tally, Totals
+from kerasvocab.graph.counting.tally import Rename, Tally, Totals
+from kerasvocab.graph.rules import stop_words
+from kerasvocab.inputs import clitics
 from kerasvocab.inputs.texts import Texts, map_batches
 from kerasvocab.kinds import model_for
 from kerasvocab.kinds.base import Counted, ranked
@@ -25,14 +26,21 @@ def count(
 ) -> Counted:
     """With `keep`, only that many of the commonest words are listed."""
     tally = Tally(rules, rename)
-    for counted in map_batches(tally.count, texts, "Counting", rules.separator):
+    apostrophes: collections.Counter[str] = collections.Counter()
+
+    def on_words(words: list[bytes]) -> None:
+        if rules.split == "words":
+            apostrophes.update(clitics.with_apostrophes(words, rules))
+
+    for counted in map_batches(tally.count, texts, "Counting", rules, on_words, counting=True):
         tally.add(counted)
     totals, left_out = tally.totals(), {}
     if keep and len(totals.items) > keep:
         kept = _commonest(totals, keep)
         values, words = np.unique(np.delete(totals.counts[0], kept), return_counts=True)
         totals, left_out = totals.at(kept), dict(zip(values.tolist(), words.tolist(), strict=True))
-    return spelled_totals(totals, rules)._replace(left_out=histogram(left_out))
+    spelled = spelled_totals(totals, rules)
+    return spelled._replace(left_out=histogram(left_out), apostrophes=dict(apostrophes))
 
 
 def _commonest(totals: Totals, keep: int) -> np.ndarray:
@@ -65,25 +73,30 @@ class Counts(Mapping[str, int]):
     # Those that the first release stored know nothing of the texts.
     _documents: Mapping[str, int] | None = None
     _texts = 0
+    _apostrophes: Mapping[str, int] = {}
 
     def __init__(
         self, texts: Texts = (), *, kind: Kind | None = None, rules: TextRules | None = None
     ) -> None:
         self._rules = rules_for(kind, rules)
         stop_words.require_matchable(self._rules)
-        self._counts, self._documents, self._texts, _ = count(texts, self._rules)
+        self._take(count(texts, self._rules))
+
+    def _take(self, counted: Counted) -> None:
+        self._counts, self._documents, self._texts, _, self._apostrophes = counted
 
     @classmethod
     def of(cls, counted: Counted, rules: TextRules) -> "Counts":
         """For the package's own modules: from plain data."""
         made = cls.__new__(cls)
-        made._rules, (made._counts, made._documents, made._texts, _) = rules, counted
+        made._rules = rules
+        made._take(counted)
         return made
 
     @property
     def counted(self) -> Counted:
         """For the package's own modules: as plain data."""
-        return Counted(self._counts, self._documents, self._texts)
+        return Counted(self._counts, self._documents, self._texts, (), self._apostrophes)
 
     @property
     def rules(self) -> TextRules:
@@ -125,7 +138,11 @@ class Counts(Mapping[str, int]):
         counts, documents = _summed(self._counts, other._counts), None
         if self._documents is not None and other._documents is not None:
             documents = _summed(self._documents, other._documents)
-        return self.of(Counted(counts, documents, self._texts + other._texts), self.rules)
+        texts, apostrophes = (
+            self._texts + other._texts,
+            _summed(self._apostrophes, other._apostrophes),
+        )
+        return self.of(Counted(counts, documents, texts, (), apostrophes), self.rules)
 
     def __radd__(self, other: object) -> "Counts":
         return self if other == 0 else NotImplemented  # `sum` starts from 0
@@ -140,6 +157,8 @@ class Counts(Mapping[str, int]):
                 "texts": self._texts,
                 "documents": tuple(self._documents[w] for w, _ in items),
             }
+        if self._apostrophes:
+            content["apostrophes"] = ranked(self._apostrophes)
         sealed_json.write(path, FORMAT, sealed_json.dumps(FORMAT, content))
 
     @classmethod
@@ -151,7 +170,8 @@ class Counts(Mapping[str, int]):
             documents = None
             if "documents" in content:
                 documents = dict(zip(counts, map(int, content["documents"]), strict=True))
-            counted = Counted(counts, documents, int(content.get("texts", 0)))
+            apostrophes = {str(word): int(n) for word, n in content.get("apostrophes", ())}
+            counted = Counted(counts, documents, int(content.get("texts", 0)), (), apostrophes)
             return cls.of(counted, sealed_json.restore_rules(content["rules"]))
 
 

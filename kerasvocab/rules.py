@@ -14,6 +14,8 @@ Kind = Literal["word", "char", "bpe", "wordpiece"]
 Split = Literal["words", "spaces", "separator", "whole", "characters", "gpt2", "bert"]
 KERAS_FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
 MAX_NGRAM = 10
+MAX_CLITICS = 64
+CLITIC = re.compile(r"[nN]?'[^\W\d_]{1,3}|[^\W\d_]{1,7}'")
 WORD_SPLITS = ("words", "spaces", "separator", "whole")
 SPLIT_OF_KIND: dict[Kind, Split] = {
     "word": "words",
@@ -46,6 +48,8 @@ class TextRules:
         keep_punctuation: With split="words", make each punctuation mark and symbol a token.
         ngrams: As in TextVectorization: 2 for words and pairs of words, or the lengths themselves,
             such as (2, 3). An n-gram's token is its words joined by spaces.
+        clitics: With split="words", parts of a word to split off, such as "'s", "n't" and "l'". A
+            vocabulary that is built from lists of words finds those that the lists were split at.
 
     Example:
         >>> rules = TextRules(substitutions=[(r"<br />", " ")], stop_words=["the", "a"])
@@ -66,6 +70,7 @@ class TextRules:
     stop_words_first: bool | Literal["lowercased"] = False
     keep_punctuation: bool = False
     ngrams: int | Sequence[int] | None = None
+    clitics: Collection[str] = ()
 
     def __post_init__(self) -> None:
         require_choice("normalize", self.normalize, ("NFKC", "NFC", None))
@@ -94,6 +99,9 @@ class TextRules:
             raise VocabError("stop_words_first needs stop_words.")
         if self.keep_punctuation and self.split != "words":
             raise VocabError('keep_punctuation needs split="words". Other kinds keep it anyway.')
+        object.__setattr__(self, "clitics", _checked_clitics(self.clitics))
+        if self.clitics and self.split != "words":
+            raise VocabError('clitics need split="words".')
         object.__setattr__(self, "ngrams", _checked_ngrams(self.ngrams))
         if self.ngrams and self.split in ("whole", *SUBWORD_SPLITS):
             raise VocabError("ngrams need words or characters to be made of.")
@@ -135,7 +143,7 @@ def rules_for(kind: Kind | None, rules: TextRules | None) -> TextRules:
         return rules
     if rules.split != "words":
         raise VocabError(f"kind={kind!r} cannot use split={rules.split!r}. Leave one of them out.")
-    return dataclasses.replace(rules, split=SPLIT_OF_KIND[kind], keep_punctuation=False)
+    return dataclasses.replace(rules, split=SPLIT_OF_KIND[kind], keep_punctuation=False, clitics=())
 
 
 def _checked_substitutions(pairs: Iterable[object]) -> tuple[tuple[str, str], ...]:
@@ -168,6 +176,16 @@ def _checked_ngrams(ngrams: int | Sequence[int] | None) -> tuple[int, ...] | Non
         )
     lengths = tuple(given if is_listed else range(1, given[0] + 1))
     return None if lengths == (1,) else lengths
+
+
+def _checked_clitics(clitics: Collection[str]) -> tuple[str, ...]:
+    parts = sorted({str(part).replace("’", "'") for part in clitics})
+    if len(parts) > MAX_CLITICS or not all(map(CLITIC.fullmatch, parts)):
+        raise VocabError(
+            f'clitics takes up to {MAX_CLITICS} endings such as "\'s" and "n\'t", or beginnings '
+            f'such as "l\'", not {clitics!r:.60}.'
+        )
+    return tuple(parts)
 
 
 def _checked_stop_words(words: Any) -> tuple[str, ...]:

@@ -1,18 +1,18 @@
-"""The vocabulary, and building one from texts."""
+"""The vocabulary."""
 
 import dataclasses
 import functools
 import itertools
 import types
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, overload
 
 import numpy as np
 
+from kerasvocab import growing
 from kerasvocab.counts import Counts, count
-from kerasvocab.errors import VocabError, require_count
-from kerasvocab.graph import arrays, stop_words
+from kerasvocab.errors import VocabError
+from kerasvocab.graph import tracing
 from kerasvocab.graph.decoder import Decoder
 from kerasvocab.graph.encoder import Encoder
 from kerasvocab.graph.offsets import Located, obstacle
@@ -20,8 +20,7 @@ from kerasvocab.inputs.texts import Texts, map_batches
 from kerasvocab.kinds import model_for
 from kerasvocab.kinds.base import Trained
 from kerasvocab.kinds.decoding import TextDecoder
-from kerasvocab.kinds.stems import Stemmer
-from kerasvocab.rules import Kind, TextRules, rules_for
+from kerasvocab.rules import Kind, TextRules
 from kerasvocab.spec import editing, hugging_face_files, sealed_json, vocab_file
 from kerasvocab.spec.lexicon import END, START, Lexicon
 from kerasvocab.spec.vocab_file import Frequencies
@@ -36,6 +35,7 @@ class Vocab:
     Get one from `build_vocab`, `import_vocab` or `Vocab.load`.
 
     Example:
+        >>> from kerasvocab import build_vocab
         >>> vocab = build_vocab(["the film", "the plot"])
         >>> vocab.encode("The plot thickens")
         [2, 4, 1]
@@ -109,27 +109,16 @@ class Vocab:
     @property
     def total_count(self) -> int:
         """The number of tokens in the corpus, including those that got no id."""
-        counts, left_out, *_ = self.frequencies
-        return sum(counts) + sum(times * words for times, words in left_out)
+        return self.frequencies.total
 
     @property
     def distinct_count(self) -> int:
         """The number of distinct tokens in the corpus, including those that got no id."""
-        counts, left_out, *_ = self.frequencies
-        return len(counts) - counts.count(0) + sum(words for _, words in left_out)
+        return self.frequencies.distinct
 
     def coverage(self, n: int | None = None) -> float:
         """The share of the corpus that its `n` commonest tokens make up; by default, those kept."""
-        counts, left_out, *_ = self.frequencies
-        if not self.total_count:
-            raise VocabError("This vocabulary holds no counts, so its coverage is unknown.")
-        if n is None:
-            return sum(counts) / self.total_count
-        covered, room = 0, require_count("n", n, minimum=0)
-        for times, words in sorted([*((times, 1) for times in counts), *left_out], reverse=True):
-            covered += times * min(words, room)
-            room -= min(words, room)
-        return covered / self.total_count
+        return self.frequencies.coverage(n)
 
     @functools.cached_property
     def _ids(self) -> Mapping[str, int]:
@@ -208,7 +197,7 @@ class Vocab:
     ) -> list[list[Any]]:
         """`listed` gives a batch's items, which its `splits` part into a row for each text."""
         rows: list[list[Any]] = []
-        for found in map_batches(graph, texts, "Encoding", self.rules.separator):
+        for found in map_batches(graph, texts, "Encoding", self.rules):
             flat = listed(found)
             rows += [flat[a:b] for a, b in itertools.pairwise(found.splits.numpy().tolist())]
         return rows
@@ -240,6 +229,7 @@ class Vocab:
         """Each token's (start, end), so that `text[start:end]` is what it was made from.
 
         Example:
+            >>> from kerasvocab import build_vocab
             >>> build_vocab(["fine"]).offsets("ﬁne, İs ok")
             [(0, 3), (5, 7), (8, 10)]
         """
@@ -259,7 +249,7 @@ class Vocab:
         return obstacle(self.lexicon) is None
 
     @functools.cached_property
-    def locator(self) -> arrays.Traced[Located]:
+    def locator(self) -> tracing.Traced[Located]:
         """The graph from texts to their tokens' places."""
         if found := obstacle(self.lexicon):
             raise VocabError(f"Tokens cannot be traced back to the text under {found}.")
@@ -277,27 +267,7 @@ class Vocab:
 
         A vocabulary that was built with `stem` needs the same function again.
         """
-        size = None if size is None else require_count("size", size)
-        min_count = require_count("min_count", min_count)
-        if isinstance(texts, Counts) and texts.rules != self.rules:
-            raise VocabError(
-                "These counts were made with other rules or for another kind of vocabulary."
-            )
-        is_new = not self.lexicon.ids and self._model.keeps_whole_words
-        if not is_new and bool(self.lexicon.stems) != bool(stem):
-            raise VocabError(
-                "This vocabulary has stems, so pass the `stem` that it was built with."
-                if self.lexicon.stems
-                else "`stem` is for a word vocabulary that is new, or was built with it."
-            )
-        stemmer = Stemmer(stem) if stem else None
-        if not isinstance(texts, Counts):
-            rename = stemmer.rename if stemmer else None
-            counted = count(texts, self.rules, keep=size if is_new else None, rename=rename)
-        else:
-            counted = stemmer.merged(texts.counted, self.rules) if stemmer else texts.counted
-        lexicon, frequencies = self._model.grow(self._trained, counted, size, min_count)
-        return Vocab(stemmer.recorded_in(lexicon) if stemmer else lexicon, frequencies)
+        return Vocab(*growing.grown(self._trained, texts, size, min_count, stem))
 
     def with_start_end(self) -> "Vocab":
         """A vocabulary with `<START>` and `<END>` appended, unless it has such tokens already."""
@@ -314,6 +284,7 @@ class Vocab:
         """A copy with ids appended that no text yields, such as one for "[MASK]".
 
         Example:
+            >>> from kerasvocab import build_vocab
             >>> vocab = build_vocab(["mask"]).with_special_tokens(["[MASK]"])
             >>> vocab["[MASK]"], vocab.encode("[MASK]")
             (3, [2])
@@ -338,15 +309,7 @@ class Vocab:
     def without_tokens(self, words: Iterable[str]) -> "Vocab":
         """A copy in which these words are unknown. Their ids stay unused, so no other one moves."""
         lexicon = editing.without_tokens(self.lexicon, words)
-        counts, left_out = list(self.frequencies.counts), Counter(dict(self.frequencies.left_out))
-        for _, id in lexicon.retired:
-            left_out[counts[id]] += 1
-            counts[id] = 0
-        del left_out[0]
-        remaining = self.frequencies._replace(
-            counts=tuple(counts), left_out=vocab_file.histogram(left_out)
-        )
-        return Vocab(lexicon, remaining)
+        return Vocab(lexicon, self.frequencies.without(id for _, id in lexicon.retired))
 
     def _with(self, lexicon: Lexicon) -> "Vocab":
         return Vocab(lexicon, self.frequencies.resized(len(lexicon.tokens)))
@@ -376,46 +339,6 @@ class Vocab:
     @classmethod
     def _from_json(cls, data: str, source: str) -> "Vocab":
         return cls.from_json(data, source)  # users' pickles name this method
-
-
-def build_vocab(
-    texts: Texts | Counts,
-    *,
-    kind: Kind | None = None,
-    size: int | None = None,
-    min_count: int = 1,
-    rules: TextRules | None = None,
-    stem: Callable[[str], str] | None = None,
-    oov_buckets: int = 1,
-) -> Vocab:
-    """Build a vocabulary: `<PAD>` is 0, `<UNK>` is 1, then the tokens by falling count.
-
-    Args:
-        texts: Any iterable of texts, which is read once and not held in memory, or `Counts`.
-        kind: "word" (the default), "char", "bpe" or "wordpiece". Counts bring their own.
-        size: The number of ids, special tokens included. Words and characters: at most this many,
-            and all of them by default. Subwords: exactly this many, and up to 25,000 by default.
-        min_count: Leave out what occurs less often.
-        rules: How text is cleaned and split, in place of the kind's defaults.
-        stem: Any word-to-word function, such as a stemmer. It is recorded as a table for the words
-            of these texts, so a word that they lack stands for itself.
-        oov_buckets: Hash unknown words over this many ids, from 1 up.
-
-    Example:
-        >>> build_vocab(["good, bad", "Good!"]).tokens
-        ('<PAD>', '<UNK>', 'good', 'bad')
-    """
-    if isinstance(texts, Counts) and rules is None:
-        if kind not in (None, texts.rules.kind):
-            raise VocabError(
-                f"These counts cannot make kind={kind!r}. Use Counts(texts, kind={kind!r})."
-            )
-        rules = texts.rules
-    rules = rules_for(kind, rules)
-    if not isinstance(texts, Counts):
-        stop_words.require_matchable(rules)
-    empty = Vocab(*model_for(rules).empty(rules, require_count("oov_buckets", oov_buckets)))
-    return empty.extend(texts, size=size, min_count=min_count, stem=stem)
 
 
 def require_vocab(vocab: object) -> Vocab:

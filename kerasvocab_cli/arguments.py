@@ -147,6 +147,11 @@ def _add_migrating(parser: argparse.ArgumentParser) -> None:
     add(
         "--threshold", type=float, help="the probability above which a label is given; default: 0.5"
     )
+    add(
+        "--from-logits",
+        action=argparse.BooleanOptionalAction,
+        help="whether the model gives logits, where its last layer does not tell",
+    )
     add("--generate", type=_positive, metavar="N", help="return up to N more tokens, as text")
     add("--start-word", help="with --generate, the word that the old texts began with, such as sos")
     add("--end-word", help="with --generate, the word that they ended with")

@@ -18,7 +18,17 @@ _READING = ("column", "encoding", "format", "header", "delimiter", "quotes", "sh
 _ARGUMENTS = (
     *_READING,
     *("key", "rules", "num_words", "max_len", "padding", "truncating", "allow_code"),
-    *("labels", "multi_label", "threshold", "script", "matrix", "model", "weights", "samples"),
+    *(
+        "labels",
+        "multi_label",
+        "threshold",
+        "from_logits",
+        "script",
+        "matrix",
+        "model",
+        "weights",
+        "samples",
+    ),
     *("stem", "corpus", "pad_value", "stop_words_first", "text_inputs", "start_word", "end_word"),
 )
 

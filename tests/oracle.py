@@ -1,6 +1,7 @@
 """The text rules and BPE in slow, obvious Python. Nothing here uses the package's graph code."""
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -52,14 +53,26 @@ def _is_invisible(char):
 _TOKEN = re.compile(r"l(?:[lmj]|'(?=l))*|h[mj]*|[esk](?:je|[smj])*|ff?[mj]*")
 
 
-def unicode_words(text, keep_punctuation=False):
+def unicode_words(text, keep_punctuation=False, clitics=()):
     text = "".join(char for char in text if not _is_invisible(char))
     classes = [_class_of(char) for char in text]
     for keycap in re.finditer("[0-9#*]\u20e3", text):
         classes[keycap.start()] = "k"
     token = re.compile(_TOKEN.pattern + "|[p'][mj]*" * keep_punctuation)
-    spans = (match.span() for match in token.finditer("".join(classes)))
-    return [re.sub("[‘’]", "'", text[start:end]) for start, end in spans]
+    text, classes = re.sub("[‘’]", "'", text), "".join(classes)
+    in_words = {at for word in re.finditer("l[lmj]*", classes) for at in range(*word.span())}
+    letters = "".join(c if at in in_words or c == "'" else " " for at, c in enumerate(text))
+    cuts = {0, len(text)}
+    for clitic in clitics:
+        if clitic.endswith("'"):
+            cuts |= {m.end() for m in regex.finditer(f"(?<![^ ']){clitic}(?=[^ '])", letters)}
+        else:
+            cuts |= {m.start() for m in regex.finditer(f"{clitic}(?![^ '])", letters)}
+    return [
+        text[slice(*match.span())]
+        for part in itertools.pairwise(sorted(cuts))
+        for match in token.finditer(classes, *part)
+    ]
 
 
 def words(text, rules):
@@ -72,7 +85,9 @@ def words(text, rules):
             text = re.sub(pattern, replacement, text)
     text = clean(text, rules)
     if rules.split == "words":
-        found = unicode_words(text, rules.keep_punctuation)
+        found = unicode_words(
+            text, rules.keep_punctuation, [clean(c, rules) for c in rules.clitics]
+        )
     elif rules.split == "separator":
         text = text.translate(dict.fromkeys(map(ord, rules.filters), rules.separator))
         found = [word for word in text.split(rules.separator) if word]

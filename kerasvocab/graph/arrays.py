@@ -1,8 +1,7 @@
 """Small array operations. They use raw ops because tf.ragged's checks cost more than its work."""
 
-import itertools
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +9,6 @@ import tensorflow as tf
 Array: TypeAlias = tf.Tensor | np.ndarray
 Value = TypeVar("Value")
 HOST = "/device:CPU:0"
-UNTRACED_CALLS = 12
 
 
 class Rows(NamedTuple):
@@ -176,76 +174,3 @@ def when(condition: tf.Tensor, change: Callable[[Value], Value], value: Value) -
 
 def string_tensor(texts: list[bytes]) -> tf.Tensor:
     return tf.constant(np.array(texts, object), tf.string)
-
-
-class Table(tf.Module):
-    """A StaticHashTable whose default is a constant, and not one more argument for every call."""
-
-    def __init__(self, keys: Array, values: Array, default: int | bytes) -> None:
-        super().__init__()
-        if not len(keys):  # a table cannot be empty, so it gets one entry that changes nothing
-            keys = tf.zeros([1], keys.dtype)
-            values = tf.constant([default], values.dtype)
-        initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
-        self._table, self._default = tf.lookup.StaticHashTable(initializer, default), default
-
-    def lookup(self, keys: tf.Tensor) -> tf.Tensor:
-        default = tf.constant(self._default, self._table.value_dtype)
-        found = tf.raw_ops.LookupTableFindV2(
-            table_handle=self._table.resource_handle, keys=keys, default_value=default
-        )
-        found.set_shape(keys.shape)
-        return found
-
-
-def string_table(ids: dict[bytes, int], default: int) -> Table:
-    return Table(string_tensor(list(ids)), np.array(list(ids.values()), np.int32), default)
-
-
-def int_table(ids: dict[int, int], default: int, key_type: type) -> Table:
-    return Table(np.array(list(ids), key_type), np.array(list(ids.values()), np.int32), default)
-
-
-class Traced(Generic[Value]):
-    """A function of a batch of texts and maybe more tensors, traced once that pays.
-
-    Tracing takes as long as a dozen eager calls or more, as it covers the branches not taken too.
-
-    TensorFlow counts traces by source code, so it would take each new vocabulary for a retrace of
-    the last one, and warn. It does not count calls of a concrete function.
-    """
-
-    def __init__(self, function: Callable[..., Value], **attributes: bool) -> None:
-        def on_host(*arguments: object) -> Value:
-            with tf.device(HOST):
-                return function(*arguments)
-
-        self._python = on_host
-        self._function = tf.function(on_host, autograph=False, experimental_attributes=attributes)
-        self._concrete: Callable[..., Value] | None = None
-        self._eager_calls = itertools.count()
-
-    def __call__(self, *arguments: object) -> Value:
-        if tf.executing_eagerly() and (
-            tf.config.functions_run_eagerly()
-            or (self._concrete is None and next(self._eager_calls) < UNTRACED_CALLS)
-        ):
-            return self._python(*arguments)
-        if self._concrete is None:
-            with tf.init_scope():
-                specs = tf.nest.map_structure(_of_any_size, arguments)
-                self._concrete = self._function.get_concrete_function(*specs)
-        return self._concrete(*arguments)
-
-
-def _of_any_size(tensor: tf.Tensor) -> tf.TensorSpec:
-    return tf.TensorSpec([None, *tensor.shape[1:]] if tensor.shape.rank else [None], tensor.dtype)
-
-
-def subgraph(function: Callable[..., Value], *, inline: bool = False) -> Traced[Value]:
-    """A function of texts that stays one node in its caller's graph, unless it is to be inlined.
-
-    Inlined, each use is a copy to optimize, and a branch not taken still costs time.
-    """
-    # The second attribute has it optimized at its first call only, and not with its caller too.
-    return Traced(function) if inline else Traced(function, _noinline=True, _tf_data_function=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays
+from kerasvocab.graph import arrays, tables
 
 
 class Decoder(tf.Module):
@@ -14,7 +14,7 @@ class Decoder(tf.Module):
         unknown = b"" if unk_id is None else surfaces[unk_id]
         with tf.init_scope(), tf.device(arrays.HOST):
             ids = np.arange(len(surfaces), dtype=np.int64)
-            self._surfaces = arrays.Table(ids, arrays.string_tensor(surfaces), unknown)
+            self._surfaces = tables.Table(ids, arrays.string_tensor(surfaces), unknown)
         self._joiner = joiner
 
     def __call__(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:

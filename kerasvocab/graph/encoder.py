@@ -4,18 +4,19 @@ The stages are: added tokens, the steps that see a whole text, a splitter's stre
 token model's `WordEncoder`, and n-grams.
 """
 
-import functools
 from collections.abc import Callable
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, cleaning, excerpts, offsets
+from kerasvocab.graph import arrays, offsets, tracing
 from kerasvocab.graph.arrays import Rows
-from kerasvocab.graph.excerpts import Limit
-from kerasvocab.graph.ngrams import Ngrams
-from kerasvocab.graph.routes import Routes
-from kerasvocab.graph.splitting import Splitter, splitter_for
-from kerasvocab.graph.verbatim import VerbatimTokens
+from kerasvocab.graph.rules import cleaning
+from kerasvocab.graph.rules.ngrams import Ngrams
+from kerasvocab.graph.rules.splitting import Splitter, splitter_for
+from kerasvocab.graph.rules.verbatim import VerbatimTokens
+from kerasvocab.graph.shortcuts import excerpts
+from kerasvocab.graph.shortcuts.excerpts import Limit
+from kerasvocab.graph.shortcuts.routes import Routes
 from kerasvocab.graph.word_encoders import WordEncoder
 from kerasvocab.rules import MAX_NGRAM
 from kerasvocab.spec.lexicon import Lexicon, Verbatim
@@ -51,9 +52,7 @@ class Encoder(tf.Module):
             self._ngrams = Ngrams(lexicon, splitter.words_hold_spaces) if rules.ngrams else None
             self.words = word_encoder(self._ngrams.words() if self._ngrams else lexicon)
             self._routes = Routes(splitter, self.words)
-        self._traced = functools.cache(
-            lambda limit: arrays.Traced(lambda texts: self._encode_batch(texts, limit))
-        )
+        self._traced = tracing.on_host(self._encode_batch)
 
     def __call__(self, texts: tf.Tensor, limit: Limit | None = None) -> tf.RaggedTensor:
         """With a `limit`, a row may lack the tokens beyond it."""
@@ -64,12 +63,20 @@ class Encoder(tf.Module):
                 values, tf.cast(splits, tf.int64), validate=False
             )
 
-    def rows(self, texts: tf.Tensor, limit: Limit | None = None) -> Rows:
+    def rows(self, texts: tf.Tensor | tf.RaggedTensor, limit: Limit | None = None) -> Rows:
+        """The ids of each text, or of each ragged row of words."""
+        if isinstance(texts, tf.RaggedTensor):
+            rules = self._cleaner.rules
+            if rules.split == "whole":  # joined, they would be one token
+                values, splits = self.rows(texts.values)
+                return Rows(values, arrays.take(splits, texts.row_splits))
+            separator = token_bytes.to_bytes(rules.separator)
+            texts = tf.strings.reduce_join(texts, axis=-1, separator=separator)
         if tf.executing_eagerly():
-            return self._traced(limit)(texts)
+            return self._traced(texts, limit=limit)
         return self._encode_batch(texts, limit)
 
-    def locator(self) -> arrays.Traced[offsets.Located]:
+    def locator(self) -> tracing.Traced[offsets.Located]:
         return offsets.locator(self._cleaner.rules, self.words, self._routes.one_pass)
 
     def beginnings(self, texts: tf.Tensor, limit: Limit | None) -> tf.Tensor:

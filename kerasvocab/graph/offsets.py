@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, normalize, utf8
+from kerasvocab.graph import arrays, tracing, utf8
 from kerasvocab.graph.arrays import Rows, take
-from kerasvocab.graph.one_pass import Doubts, OnePassIds
-from kerasvocab.graph.splitting import splitter_for
+from kerasvocab.graph.rules import normalize
+from kerasvocab.graph.rules.splitting import splitter_for
+from kerasvocab.graph.shortcuts.one_pass import Fallback, OnePassIds
 from kerasvocab.graph.word_encoders import WordEncoder
 from kerasvocab.rules import TextRules
 from kerasvocab.spec.lexicon import Lexicon
@@ -61,30 +62,30 @@ def obstacle(lexicon: Lexicon) -> str | None:
 
 def locator(
     rules: TextRules, encoder: WordEncoder, one_pass: OnePassIds | None
-) -> arrays.Traced[Located]:
-    in_full = arrays.subgraph(lambda texts: _in_full(texts, rules, encoder))
+) -> tracing.Traced[Located]:
+    in_full = tracing.subgraph(lambda texts: _in_full(texts, rules, encoder))
     if one_pass is None:
         return in_full
 
     def locate(texts: tf.Tensor) -> Located:
         words = one_pass.words(texts)
-        starts = words.starts - take(words.doubts.splits, arrays.row_numbers(words.splits))
+        starts = words.starts - take(words.fallback.splits, arrays.row_numbers(words.splits))
         indents = tf.cast(tf.equal(take(words.points, words.starts), ord(" ")), tf.int32)
         found = Located(starts, starts + words.lengths, starts >= 0, indents, words.splits)
         found = found.of(one_pass.ids_of(words)) if encoder.drops else found
         return tf.cond(
-            tf.size(words.doubts.places) > 0,
-            lambda: mended(texts, found, words.doubts),
+            tf.size(words.fallback.places) > 0,
+            lambda: redone(texts, found, words.fallback),
             lambda: found,
         )
 
-    @arrays.subgraph
-    def mended(texts: tf.Tensor, found: Located, doubts: Doubts) -> Located:
+    @tracing.subgraph
+    def redone(texts: tf.Tensor, found: Located, fallback: Fallback) -> Located:
         return Located.from_rows(
-            doubts.mended(found.as_rows(), texts, lambda t: in_full(t).as_rows())
+            fallback.redone(found.as_rows(), texts, lambda t: in_full(t).as_rows())
         )
 
-    return arrays.subgraph(locate)
+    return tracing.subgraph(locate)
 
 
 def _in_full(texts: tf.Tensor, rules: TextRules, encoder: WordEncoder) -> Located:

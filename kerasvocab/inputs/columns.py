@@ -1,6 +1,6 @@
 """A model's inputs, labels and weights as users hold them, turned into tensors."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -9,8 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.inputs import sequences, texts, word_lists
-from kerasvocab.inputs.texts import Text
+from kerasvocab.inputs import nesting, sequences, texts
+from kerasvocab.inputs.nesting import Purpose
+from kerasvocab.inputs.texts import Text, column_names
 from kerasvocab.util import forks
 
 Batch: TypeAlias = tf.Tensor | tf.RaggedTensor
@@ -19,17 +20,19 @@ Inputs: TypeAlias = Text | Iterable[object] | Mapping[str, object] | keras.utils
 # One label or weight for each text or token. For several outputs, a list or dict of those.
 Targets: TypeAlias = Iterable[object] | Mapping[str, Iterable[object]]
 # Tensors in the structure of a model's inputs or outputs: one, a tuple or a dict.
-Nested: TypeAlias = Any
+Tensors: TypeAlias = Batch | Sequence["Tensors"] | Mapping[str, "Tensors"]
+Examples: TypeAlias = tuple[Tensors, ...]  # inputs, and maybe targets and weights, of one length
+
+_NAMES_ADVICE = "To train on names, give them to the model: TextModel(..., labels=names)."
 
 
-def model_inputs(structure: Nested, x: Any, for_tagger: bool = False) -> Nested:
+def model_inputs(structure: Tensors, x: Any, purposes: Sequence[Purpose]) -> Tensors:
     """`x` in the structure of a model's symbolic inputs."""
     forks.require_tensorflow()
     declared = keras.tree.flatten(structure)
-    is_keyed = isinstance(structure, dict)
-    keys = keras.tree.flatten({key: key for key in structure}) if is_keyed else []
+    keys = keras.tree.flatten({k: k for k in structure}) if isinstance(structure, dict) else []
     names = keys or [tensor.name for tensor in declared]
-    if present := list(x) if isinstance(x, Mapping) else texts.column_names(x):
+    if present := list(x) if isinstance(x, Mapping) else column_names(x):
         if missing := [name for name in names if name not in present]:
             raise VocabError(
                 f"The model's input {missing[0]!r} is not among {present!r:.200}. Pass a column, "
@@ -40,8 +43,8 @@ def model_inputs(structure: Nested, x: Any, for_tagger: bool = False) -> Nested:
         is_wrapped = (
             isinstance(x, list | tuple) and len(x) == 1 and len(getattr(x[0], "shape", ())) > 0
         )
-        if is_wrapped and for_tagger and isinstance(x[0], np.ndarray):  # or one sentence's words
-            is_wrapped = not word_lists.are_word_lists(x)
+        if is_wrapped and nesting.is_row(x[0]) and declared[0].dtype == "string":
+            is_wrapped = purposes[0] != "tagging" or nesting.layout_of(x, "tagging") != "words"
         given = [x[0] if is_wrapped else x]
     elif isinstance(x, list | tuple) and len(x) == len(declared):
         given = list(x)
@@ -50,37 +53,51 @@ def model_inputs(structure: Nested, x: Any, for_tagger: bool = False) -> Nested:
             f"The model has {len(declared)} inputs. Pass a list of that many, "
             f"or a dict with the keys {names}."
         )
-    tensors = [
-        _input(value, tensor, for_tagger) for value, tensor in zip(given, declared, strict=True)
-    ]
+    tensors = list(map(_input, given, declared, purposes))
     return keras.tree.lists_to_tuples(keras.tree.pack_sequence_as(structure, tensors))
 
 
-def _input(value: Any, declared: keras.KerasTensor, for_tagger: bool) -> Batch:
+def _input(value: Any, declared: keras.KerasTensor, purpose: Purpose) -> Batch:
     if declared.dtype != "string":
         if tf.is_tensor(value):
             return value
         value = [value] if np.isscalar(value) else value
         return tf.cast(numbers(value, as_rows=declared.ragged), declared.dtype)
-    strings = texts.as_tensor(value, for_tagger=for_tagger)
-    if isinstance(strings, tf.RaggedTensor) or declared.shape[1:] not in ((), (1,)):
+    if declared.shape[1:] not in ((), (1,)) and not declared.ragged and purpose != "whole":
+        return texts.as_table(value)
+    strings = texts.as_tensor(value, purpose)
+    if isinstance(strings, tf.RaggedTensor) or declared.ragged:
         return strings
     column = texts.as_column(strings)
     return column[:, None] if declared.shape[1:] else column
 
 
-def labels(values: Any, *, as_rows: bool = False) -> Batch:
+def as_columns(values: Any) -> dict[Any, Batch]:
+    """The columns of a table or a dict, in their order. None for anything else."""
+    names = list(values) if isinstance(values, Mapping) else column_names(values)
+    return {name: labels(values[name]) for name in names}
+
+
+def stacked(table: Mapping[Any, tf.Tensor]) -> tf.Tensor:
+    dtypes = {column.dtype for column in table.values()}
+    if len(dtypes) > 1 and tf.string in dtypes:
+        raise VocabError(
+            f"The targets {list(table)!r:.100} mix names and numbers. Pass one column."
+        )
+    dtype = dtypes.pop() if len(dtypes) == 1 else keras.config.floatx()
+    return tf.stack([tf.cast(column, dtype) for column in table.values()], -1)
+
+
+def labels(values: Any, *, as_rows: bool = False, allows_missing: bool = False) -> Batch:
     """Numbers as `numbers` gives them, or names: a column, or ragged rows."""
-    if (
-        tf.is_tensor(values)
-        or getattr(values, "ndim", 1) > 1
-        and np.asarray(values).dtype.kind in "biuf"
-    ):
+    kind = values.dtype.kind if isinstance(getattr(values, "dtype", None), np.dtype) else "O"
+    if tf.is_tensor(values):
+        return values
+    if kind in "biuf":
         return numbers(values, as_rows=as_rows)
-    values = values.to_numpy() if texts.column_names(values) else values
-    if isinstance(values, np.ndarray) and values.ndim > 1:
-        return texts.as_tensor(values)
     listed = sequences.as_list(values)
+    if not allows_missing:
+        _require_present(listed)
     has_rows = any(map(_is_row, listed[:1]))
     if has_rows:
         listed = [sequences.as_list(row) if _is_row(row) else [row] for row in listed]
@@ -90,7 +107,15 @@ def labels(values: Any, *, as_rows: bool = False) -> Batch:
     names = texts.as_tensor([str(name) if isinstance(name, Integral) else name for name in flat])
     if not has_rows:
         return names
+    if getattr(values, "ndim", 1) == 2 or (not as_rows and set(map(len, listed)) == {1}):
+        return tf.reshape(names, [len(listed), -1])
     return tf.RaggedTensor.from_row_lengths(names, np.array(list(map(len, listed)), np.int32))
+
+
+def _require_present(rows: Iterable[Any]) -> None:
+    for number, row in enumerate(rows):
+        if type(row) is not str and any(map(nesting.is_missing, row if _is_row(row) else [row])):
+            raise VocabError(f"In row {number}, a value is missing: {row!r:.60}. Drop that row.")
 
 
 def _is_row(item: object) -> bool:
@@ -99,6 +124,8 @@ def _is_row(item: object) -> bool:
 
 def numbers(values: Any, *, as_rows: bool = False) -> Batch:
     """Rows of unequal length become ragged. With `as_rows`, so do lists of one length."""
+    if tf.is_tensor(values) and values.dtype == tf.string:
+        raise VocabError(_NAMES_ADVICE)
     if tf.is_tensor(values):
         return values
     if isinstance(values, Iterator) or hasattr(values, "to_pylist"):
@@ -107,11 +134,13 @@ def numbers(values: Any, *, as_rows: bool = False) -> Batch:
         array = np.asarray(values)
         array = np.array(array.tolist()) if array.dtype == object else array
     except ValueError:
+        _require_present(values)
         return _with_keras_dtype(sequences.as_ragged(values))
     if array.dtype.kind not in "biuf":
+        _require_present(array)
         raise VocabError(
             f"Labels, weights and numeric inputs must be numbers, not {array.flat[0]!r:.40}. "
-            "To train on names, give them to the model: TextModel(..., labels=names)."
+            + _NAMES_ADVICE
         )
     tensor = _with_keras_dtype(tf.constant(array))
     if as_rows and array.ndim > 1 and sequences.is_listed(values):

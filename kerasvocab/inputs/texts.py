@@ -9,13 +9,16 @@ import tensorflow as tf
 
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
-from kerasvocab.graph.routes import MAX_BATCH_BYTES
-from kerasvocab.inputs import word_lists
+from kerasvocab.graph.shortcuts.routes import MAX_BATCH_BYTES
+from kerasvocab.inputs import nesting
+from kerasvocab.inputs.nesting import Purpose
+from kerasvocab.rules import TextRules
 from kerasvocab.util import forks, threads
 from kerasvocab.util.progress import Progress
 
 BATCH_BYTES = 1 << 21
 Result = TypeVar("Result")
+Strings: TypeAlias = tf.Tensor | tf.RaggedTensor  # a column of texts, or a row of words for each
 Text: TypeAlias = str | bytes | None  # None, NaN and pandas's NA are empty texts
 # A list, a generator, an array or column of any library, a tensor or a dataset: of texts, or of
 # batches of texts, or of each text's words.
@@ -28,7 +31,7 @@ def text_bytes(text: Any) -> bytes:
         return text.encode("utf-8", "surrogatepass")
     if isinstance(text, bytes):
         return bytes(text)
-    if word_lists.is_missing(text):
+    if nesting.is_missing(text):
         return b""
     if hasattr(text, "as_py"):  # a pyarrow scalar
         return text_bytes(text.as_py())
@@ -41,28 +44,61 @@ def text_bytes(text: Any) -> bytes:
     )
 
 
-def as_tensor(
-    texts: Text | Iterable[object], *, for_tagger: bool = False
-) -> tf.Tensor | tf.RaggedTensor:
-    """A scalar for one text, a column for many, ragged rows for words, or an array's own shape."""
+def purpose_of(rules: TextRules | None, otherwise: Purpose = "encoding") -> Purpose:
+    return "whole" if rules and rules.split == "whole" else otherwise
+
+
+def as_tensor(texts: Text | Iterable[object], purpose: Purpose = "encoding") -> Strings:
+    """A scalar for one text, a column for many, or ragged rows for lists of words."""
+    if isinstance(texts, tf.Tensor) and purpose == "whole" and _is_table(texts):
+        return tf.RaggedTensor.from_tensor(texts)
     if tf.is_tensor(texts):
         return texts
+    if isinstance(texts, np.ndarray) and not texts.ndim:
+        texts = texts.item()
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         return tf.constant(text_bytes(texts))
-    if isinstance(texts, np.ndarray) and for_tagger and texts.ndim == 2 and texts.shape[1] > 1:
-        texts = texts.tolist()
-    if isinstance(texts, np.ndarray) and texts.ndim != 1:
-        return tf.reshape(_column(texts.flat), texts.shape)
-    listed = list(each_item(texts))
-    if for_tagger and listed and isinstance(listed[0], tuple):
-        listed = [list(row) if isinstance(row, tuple) else row for row in listed]
-    if word_lists.are_word_lists(listed, for_tagger=for_tagger):
-        listed = list(map(word_lists.words_of, listed))
-        words = _column(word for row in listed for word in row)
-        return tf.RaggedTensor.from_row_lengths(words, list(map(len, listed)), validate=False)
-    if listed and all(isinstance(item, list | tuple) and len(item) == 1 for item in listed):
-        return _column(item[0] for item in listed)[:, None]
-    return _column(_flattened(listed))
+    if isinstance(getattr(texts, "element_spec", None), tf.RaggedTensorSpec):
+        return _ragged(list(_each_text(texts, purpose)[1]))
+    items = list(_rows_of(texts, purpose))
+    layout = nesting.layout_of(items, purpose, is_stream=isinstance(texts, Iterator))
+    if layout == "words":
+        return _ragged([list(map(text_bytes, nesting.words_of(row))) for row in items])
+    column = _column(_flattened(items))
+    return column[:, None] if layout == "column" else column
+
+
+def as_table(cells: Text | Iterable[object]) -> tf.Tensor:
+    """Strings that are no texts, such as names, in the shape that they have."""
+    if tf.is_tensor(cells):
+        return cells
+    array = np.array(list(cells) if isinstance(cells, Iterator) else cells, object)
+    return tf.reshape(_column(array.flat), array.shape)
+
+
+def _is_table(texts: tf.Tensor | np.ndarray) -> bool:
+    return len(texts.shape or ()) == 2 and texts.shape[1] != 1
+
+
+def _rows_of(texts: Any, purpose: Purpose) -> Iterable[Any]:
+    """As `each_item`, with each row as a list. A tuple is more likely a text with its label."""
+    may_be_words = isinstance(texts, np.ndarray) or (purpose == "whole" and tf.is_tensor(texts))
+    if may_be_words and _is_table(texts):
+        return np.asarray(texts).tolist()
+    items = each_item(texts)
+    if isinstance(texts, np.ndarray) and texts.ndim == 2:
+        return ([text] for text in items)
+    if type(texts) is list and texts and type(texts[0]) is str:
+        return items
+    return (
+        list(item) if type(item) is tuple and (purpose == "tagging" or len(item) == 1) else item
+        for item in items
+    )
+
+
+def _ragged(rows: list[list[bytes]]) -> tf.RaggedTensor:
+    words = arrays.string_tensor(list(itertools.chain.from_iterable(rows)))
+    return tf.RaggedTensor.from_row_lengths(words, list(map(len, rows)), validate=False)
 
 
 def _column(texts: Iterable[object]) -> tf.Tensor:
@@ -90,11 +126,31 @@ def as_column(texts: tf.Tensor) -> tf.Tensor:
     return texts if texts.shape.rank == 1 else tf.reshape(texts, [-1])
 
 
-def batches(texts: Texts, separator: str = " ") -> Iterator[tf.Tensor]:
-    """Stream any iterable of texts in batches of about BATCH_BYTES."""
+def batches(
+    texts: Texts,
+    rules: TextRules | None = None,
+    on_words: Callable[[list[bytes]], None] | None = None,
+    *,
+    counting: bool = False,
+) -> Iterator[Strings]:
+    """Stream any iterable of texts in batches of about BATCH_BYTES.
+
+    A list of words is shown to `on_words`, and joined into one text. Under split="whole" its words
+    stay apart: in a ragged row, or for `counting` as a text each.
+    """
+    purpose = purpose_of(rules, "counting" if counting else "encoding")
+    are_words, items = _each_text(texts, purpose)
+    if are_words and purpose == "whole" and not counting:
+        while rows := list(itertools.islice(items, 4096)):
+            yield _ragged(rows)
+        return
+    if are_words and purpose == "whole":
+        items = itertools.chain.from_iterable(items)
+    elif are_words:
+        items = _joined(items, text_bytes(rules.separator if rules else " "), on_words)
     batch: list[bytes] = []
     size = 0
-    for text in _each_text(texts, text_bytes(separator)):
+    for text in items:
         data = text.encode("utf-8", "surrogatepass") if type(text) is str else text_bytes(text)
         batch.append(data)
         size += len(data) + 1
@@ -105,6 +161,15 @@ def batches(texts: Texts, separator: str = " ") -> Iterator[tf.Tensor]:
             batch, size = [], 0
     if batch:
         yield arrays.string_tensor(batch)
+
+
+def _joined(
+    rows: Iterable[list[bytes]], separator: bytes, on_words: Callable[[list[bytes]], None] | None
+) -> Iterator[bytes]:
+    for words in rows:
+        if on_words:
+            on_words(words)
+        yield separator.join(words)
 
 
 def many(texts: object) -> Iterable[object]:
@@ -159,51 +224,62 @@ def _flattened(items: Iterable[object]) -> Iterator[object]:
             yield from each_item(item)
 
 
-def _each_text(texts: object, separator: bytes) -> Iterable[object]:
-    """A list of words becomes one text, with `separator` between them."""
+def _each_text(texts: Any, purpose: Purpose) -> tuple[bool, Iterator[Any]]:
+    """Whether the texts come as lists of words, and each text or list."""
+    spec = getattr(texts, "element_spec", None)
     if isinstance(texts, tf.RaggedTensor):
-        return tf.strings.reduce_join(texts, axis=-1, separator=separator).numpy()
-    items = iter(each_item(texts))
+        return True, iter(texts.to_list())
+    if isinstance(spec, tf.RaggedTensorSpec) and spec.dtype == tf.string:
+        _require_end(texts)
+        return True, (row for rows in texts for row in rows.to_list())
+    items = iter(_rows_of(texts, purpose))
     head = list(itertools.islice(items, 1))
-    if head and (word_lists.is_row(head[0]) or word_lists.is_missing(head[0])):
-        head += itertools.islice(items, 999)
-    if not word_lists.are_word_lists(head):
-        return _flattened(itertools.chain(head, items))
+    if head and (nesting.is_row(head[0]) or nesting.is_missing(head[0])):
+        head += itertools.islice(items, nesting.SAMPLE_ROWS - 1)
+    if nesting.layout_of(head, purpose, is_stream=isinstance(texts, Iterator)) != "words":
+        return False, _flattened(itertools.chain(head, items))
 
-    def joined(words: list[object]) -> bytes:
-        word_lists.require_words([words])
-        return separator.join(map(text_bytes, word_lists.words_of(words)))
+    def checked(words: list[object]) -> list[bytes]:
+        nesting.require_words([words], purpose)
+        return list(map(text_bytes, nesting.words_of(words)))
 
-    return map(joined, itertools.chain(head, items))
+    return True, map(checked, itertools.chain(head, items))
+
+
+def _require_end(dataset: tf.data.Dataset) -> None:
+    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise VocabError("The dataset never ends. Pass it without .repeat().")
 
 
 def _dataset_texts(dataset: tf.data.Dataset) -> Iterator[bytes]:
     spec = dataset.element_spec
-    if isinstance(spec, tf.RaggedTensorSpec) and spec.dtype == tf.string:  # batches of words
-        dataset = dataset.map(lambda rows: tf.strings.reduce_join(rows, axis=-1, separator=" "))
-        spec = dataset.element_spec
     if not isinstance(spec, tf.TensorSpec) or spec.dtype != tf.string:
         raise VocabError(
             "The dataset must yield strings alone. Try .map(lambda text, label: text)."
         )
-    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
-        raise VocabError("The dataset never ends. Pass it without .repeat().")
+    _require_end(dataset)
     for batch in dataset.batch(1024) if spec.shape.rank == 0 else dataset:
         yield from np.asarray(batch.numpy(), object).flat
 
 
 def map_batches(
-    work: Callable[[tf.Tensor], Result], texts: Texts, action: str, separator: str = " "
+    work: Callable[[Strings], Result],
+    texts: Texts,
+    action: str,
+    rules: TextRules | None = None,
+    on_words: Callable[[list[bytes]], None] | None = None,
+    *,
+    counting: bool = False,
 ) -> Iterator[Result]:
-    """Apply `work` to the texts batch by batch, on a few threads, in order and with progress."""
+    """Apply `work` to each of the `batches`, on a few threads, in order and with progress."""
     forks.require_tensorflow()
     has_length = not isinstance(texts, tf.data.Dataset) and getattr(texts, "ndim", None) != 0
     total = len(texts) if has_length and isinstance(texts, Sized) else None
     with Progress(action, "texts", total) as progress:
 
-        def counted() -> Iterator[tf.Tensor]:
-            for batch in batches(texts, separator):
+        def counted() -> Iterator[Strings]:
+            for batch in batches(texts, rules, on_words, counting=counting):
                 yield batch
-                progress.advance(len(batch))
+                progress.advance(batch.shape[0])
 
         yield from threads.map_in_order(work, counted())

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.graph import arrays
-from kerasvocab.graph.tally import Tally, Totals
-from kerasvocab.graph.word_stream import Indexed
+from kerasvocab.graph.counting.tally import Tally, Totals
+from kerasvocab.graph.counting.word_stream import Indexed
 from kerasvocab.inputs import texts as text_inputs
 from kerasvocab.rules import TextRules
 from kerasvocab.unicode import token_bytes

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from kerasvocab.errors import VocabError, require_choice, require_count
-from kerasvocab.graph.stop_words import require_matchable
+from kerasvocab.graph.rules.stop_words import require_matchable
 from kerasvocab.inputs.texts import Texts
 from kerasvocab.interop import (
     from_hugging_face,

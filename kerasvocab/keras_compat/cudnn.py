@@ -7,17 +7,19 @@ TensorFlow's optimizer swaps in the cuDNN one where the call is placed on a GPU.
 
 import contextlib
 import functools
+import importlib
 import uuid
 from collections.abc import Callable, Iterator
 
 import keras
 import tensorflow as tf
-from keras.src.backend.tensorflow import rnn
 
 from kerasvocab.keras_compat import quick_loops
 from kerasvocab.keras_compat.internals import layers_of, overriding
 from kerasvocab.keras_compat.quick_loops import Mask, Results, Tensors
 
+# Before Keras 3.16, a function of the same name hides this module.
+rnn = importlib.import_module("keras.src.backend.tensorflow.rnn")
 CUDNN_LAYERS = (keras.layers.GRU, keras.layers.LSTM)
 
 
@@ -40,11 +42,11 @@ def without_cudnn(model: keras.Layer) -> contextlib.AbstractContextManager[None]
 
 
 @contextlib.contextmanager
-def portable(model: keras.Layer) -> Iterator[None]:
+def portable(model: keras.Layer, *, with_twins: bool = True) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for layer in layers_of(model, CUDNN_LAYERS):
             if quick_loops.suits(layer):
-                has_twin = bool(layer.use_cudnn) and _suits_cudnn(layer)
+                has_twin = with_twins and bool(layer.use_cudnn) and _suits_cudnn(layer)
                 loop = functools.partial(_loop_for_any_device, layer, layer.inner_loop, has_twin)
                 stack.enter_context(overriding([layer], "inner_loop", loop))
         stack.enter_context(without_cudnn(model))

@@ -2,16 +2,21 @@
 
 import contextlib
 import functools
+import inspect
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import keras
 import tensorflow as tf
+from keras.src.backend.common import AutocastScope
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from keras.src.legacy.preprocessing import text as legacy_text
 from keras.src.models.functional import Functional
 from keras.src.ops.node import Node
+from keras.src.trainers.compile_utils import CompileMetrics, MetricsList
+from keras.src.trainers.data_adapters.py_dataset_adapter import OrderedEnqueuer
 
 from kerasvocab.errors import VocabError
 
@@ -20,14 +25,17 @@ if keras.backend.backend() != "tensorflow":
 
 VocabError._keras_call_info_injected = True  # type: ignore[attr-defined]  # keeps messages short
 
-__all__ = ["Functional", "Node", "in_symbolic_scope", "legacy_text"]
+__all__ = [
+    "CompileMetrics",
+    "Functional",
+    "MetricsList",
+    "Node",
+    "in_symbolic_scope",
+    "legacy_text",
+]
 AnyTensor: TypeAlias = tf.Tensor | tf.RaggedTensor | keras.KerasTensor
 Shape = tuple[int | None, ...]
 Kind = TypeVar("Kind")
-
-
-class OurLayer:
-    """Marks our layers. Keras's classes change only for models that hold one."""
 
 
 def mask_of(tensor: object) -> tf.Tensor | None:
@@ -46,12 +54,12 @@ def layers_of(layer: object, kind: type[Kind] | tuple[type[Kind], ...]) -> list[
     return [inner for inner in layer._flatten_layers() if isinstance(inner, kind)]  # type: ignore[attr-defined]
 
 
+def sublayers_of(layer: keras.Operation) -> list[keras.Layer]:
+    return layer._flatten_layers(False, False) if isinstance(layer, keras.Layer) else []
+
+
 def is_keras_2(value: object) -> bool:
     return any(cls.__module__.startswith("tf_keras.") for cls in type(value).__mro__)
-
-
-def holds_ours(model: keras.Layer) -> bool:
-    return bool(layers_of(model, OurLayer))
 
 
 def inner_lookup(vectorizer: keras.layers.TextVectorization) -> keras.layers.StringLookup:
@@ -63,6 +71,12 @@ def graph_of(operation: object) -> Functional | None:
     if isinstance(operation, keras.Sequential):
         return operation._functional
     return operation if isinstance(operation, Functional) else None
+
+
+def has_stock_call(model: keras.Model) -> bool:
+    """Whether calling a Functional or Sequential model does no more than run its graph."""
+    is_stock = type(model).call in (Functional.call, keras.Sequential.call)
+    return is_stock or isinstance(model, TwoStageModel)
 
 
 def nodes_of(graph: Functional) -> list[Node]:
@@ -86,19 +100,55 @@ def takes_training(operation: object) -> bool:
     return isinstance(operation, keras.Layer) and operation._call_has_training_arg
 
 
+@contextlib.contextmanager
+def eagerly() -> Iterator[None]:
+    """For reading variables as they are stored, from within a graph or a mixed-precision call."""
+    with tf.init_scope(), AutocastScope(None):
+        yield
+
+
+def has_values(model: keras.Layer) -> bool:
+    """Not during the trace that makes its variables."""
+    with eagerly():
+        return all(tf.compat.v1.is_variable_initialized(x.value) for x in model.weights)
+
+
 def is_distributed(model: keras.Model) -> bool:
     return model._distribute_strategy is not None
 
 
-def around(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-    """Replace a method or function with `wrapper(original, *arguments)`, for good."""
-    original = getattr(owner, name)
+def takes_mask(layer: keras.Layer) -> bool:
+    return layer._call_has_mask_arg
 
-    @functools.wraps(original)
-    def wrapped(*args: object, **kwargs: object) -> object:
-        return wrapper(original, *args, **kwargs)
 
-    setattr(owner, name, wrapped)
+def is_keras_own(operation: object) -> bool:
+    """As opposed to code that we do not know, which a Lambda holds too."""
+    is_lambda = isinstance(operation, keras.layers.Lambda)
+    return type(operation).__module__.startswith("keras.") and not is_lambda
+
+
+def compiled_metrics(model: keras.Model) -> CompileMetrics | None:
+    return vars(model).get("_compile_metrics")
+
+
+def metric_lists(compiled: CompileMetrics) -> list[MetricsList]:
+    return list(filter(None, [*compiled._flat_metrics, *compiled._flat_weighted_metrics]))
+
+
+def wrapped_function(metric: keras.metrics.MeanMetricWrapper) -> Callable[..., tf.Tensor]:
+    return functools.partial(metric._fn, **metric._fn_kwargs)
+
+
+def batches_by_workers(stream: keras.utils.PyDataset, shuffle: bool, seed: int) -> Iterator[object]:
+    """One pass, on the threads or processes that the dataset asks for."""
+    enqueuer = OrderedEnqueuer(
+        stream, stream.workers, stream.use_multiprocessing, stream.max_queue_size, shuffle
+    )
+    enqueuer.start(*[seed for _ in inspect.signature(enqueuer.start).parameters])  # since 3.16
+    try:
+        yield from itertools.islice(enqueuer.get(), stream.num_batches)
+    finally:
+        enqueuer.stop()
 
 
 @contextlib.contextmanager
@@ -145,9 +195,16 @@ def dropout_rows(cell: keras.Layer, count: tf.Tensor) -> Iterator[None]:
 class TwoStageModel(Functional):
     """Private hooks for a Functional model with its own settings and half-processed batches."""
 
-    def _adopt(self, original: Any) -> None:
-        """Take the settings that `clone_model` does not pass on."""
-        raise NotImplementedError
+    def _run_through_graph(self, inputs: object, *args: object, **kwargs: object) -> object:
+        """`clone_model` gives the clone's constructor only tensors, so one names this model."""
+        outputs = super()._run_through_graph(inputs, *args, **kwargs)
+        first = keras.tree.flatten(outputs)[0]
+        if "call_fn" in kwargs and keras.backend.is_keras_tensor(first):
+            first.kerasvocab_cloned_from = self
+        return outputs
+
+    def _cloned_from(self) -> Any:
+        return vars(self.outputs[0]).pop("kerasvocab_cloned_from", None)
 
     def _is_half_processed(self, inputs: object) -> bool:
         raise NotImplementedError

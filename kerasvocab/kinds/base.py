@@ -25,6 +25,7 @@ class Counted(NamedTuple):
     documents: Mapping[str, int] | None = None  # in how many texts each word occurs
     texts: int = 0
     left_out: tuple[tuple[int, int], ...] = ()  # (count, how many words) for those not listed
+    apostrophes: Mapping[str, int] = {}  # the words with one, as they stood in lists of words
 
 
 class TokenModel(abc.ABC):

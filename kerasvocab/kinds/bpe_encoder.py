@@ -9,7 +9,7 @@ cross divides the word in two.
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays
+from kerasvocab.graph import arrays, tables
 from kerasvocab.graph.arrays import Rows, following, previous, take
 from kerasvocab.graph.word_encoders import SubwordEncoder
 from kerasvocab.spec.lexicon import Lexicon
@@ -46,7 +46,7 @@ class BytePairEncoder(SubwordEncoder):
         bounds = _crossing_bounds(merges)
         self._in_order = bounds is not None
         bounds = ranks if bounds is None else bounds
-        self._pairs = arrays.Table(
+        self._pairs = tables.Table(
             np.fromiter(bounds, np.int64),
             np.array(
                 [(bound << 32) + ranks.get(key, _NEVER) for key, bound in bounds.items()], np.int64

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kerasvocab.graph import arrays
+from kerasvocab.graph import tables
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.graph.word_encoders import DROP, WordEncoder
 from kerasvocab.kinds.words import Words
@@ -27,7 +27,7 @@ class _PointTable(WordEncoder):
         ids = {token: id for token, id in lexicon.ids.items() if len(token) == 1}
         known = {token_bytes.to_bytes(token): id for token, id in ids.items()}
         super().__init__(known, unknown, drops=unknown == DROP)
-        self._table = arrays.int_table(
+        self._table = tables.int_table(
             {ord(token): id for token, id in ids.items()}, unknown, np.int32
         )
 

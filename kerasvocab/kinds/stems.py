@@ -48,7 +48,7 @@ class Stemmer:
         for word, count in counted.counts.items():
             counts[self(word)] += count
         del counts[""]
-        return Counted(counts)
+        return Counted(counts, apostrophes=counted.apostrophes)
 
     def recorded_in(self, lexicon: Lexicon, more_words: Iterable[str] = ()) -> Lexicon:
         """With the table, less the pairs that make no difference to an id."""

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays
+from kerasvocab.graph import arrays, tables
 from kerasvocab.graph.arrays import Rows, take
 from kerasvocab.graph.word_encoders import SubwordEncoder
 from kerasvocab.spec.lexicon import Lexicon
@@ -24,8 +24,8 @@ class WordPieceEncoder(SubwordEncoder):
             token.removeprefix(prefix): id for token, id in ids.items() if token.startswith(prefix)
         }
         self._first, self._inner = (
-            arrays.string_table(ids, _NONE),
-            arrays.string_table(inner, _NONE),
+            tables.string_table(ids, _NONE),
+            tables.string_table(inner, _NONE),
         )
         self._longest_first = max(map(len, ids), default=1)
         self._longest_inner = max(map(len, inner), default=1) or 1
@@ -37,7 +37,7 @@ class WordPieceEncoder(SubwordEncoder):
         word_starts, word_ends = word_splits[:-1], word_splits[1:]
 
         def step(
-            table: arrays.Table,
+            table: tables.Table,
             longest: int,
             owners: tf.Tensor,
             starts: tf.Tensor,

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, stop_words
+from kerasvocab.graph import tables
 from kerasvocab.graph.arrays import Rows
+from kerasvocab.graph.rules import stop_words
 from kerasvocab.graph.word_encoders import DROP, WordEncoder
 from kerasvocab.kinds.base import TokenModel, Trained, ranked
 from kerasvocab.spec.lexicon import Lexicon
@@ -54,7 +55,7 @@ class _WordTable(WordEncoder):
         super().__init__(
             known, None if is_hashed else missing, drops=DROP in (missing, *known.values())
         )
-        self._table = arrays.string_table(known, _HASHED if is_hashed else missing)
+        self._table = tables.string_table(known, _HASHED if is_hashed else missing)
 
     def __call__(self, words: Rows) -> Rows:
         ids = self._table.lookup(words.values)

@@ -13,9 +13,9 @@ from kerasvocab.graph import arrays
 from kerasvocab.inputs import sequences
 from kerasvocab.inputs.sequences import Sequences
 from kerasvocab.inputs.texts import Texts, map_batches
+from kerasvocab.keras_compat.fingerprints import Fingerprinted
 from kerasvocab.keras_compat.internals import AnyTensor, Shape
-from kerasvocab.keras_compat.saving_mends import Fingerprinted
-from kerasvocab.layers import hints
+from kerasvocab.layers.base import OurLayer, Wiring, current_wiring
 from kerasvocab.layers.origin import Origin, origin_of, require_same_vocabulary
 from kerasvocab.spec import sealed_json
 from kerasvocab.vocab import Vocab, require_vocab
@@ -35,7 +35,7 @@ class _Summary:
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class BagOfTokens(Fingerprinted, keras.Layer):
+class BagOfTokens(OurLayer, Fingerprinted, keras.Layer):
     """Turns the ids of `VocabLookup` into rows of shape (N, len(vocab)), one column for each id.
 
     Where it feeds only `Dense` layers, no dense row is ever made.
@@ -95,7 +95,7 @@ class BagOfTokens(Fingerprinted, keras.Layer):
             raise VocabError("adapt is for a new layer with a TF-IDF mode.")
         size = self._summary.size
         documents, count = np.zeros(size, np.int64), 0
-        for ids in map_batches(self._vocab.encoder, texts, "Counting"):
+        for ids in map_batches(self._vocab.encoder, texts, "Counting", self._vocab.rules):
             pairs = np.unique(ids.value_rowids().numpy() * size + ids.values.numpy())
             documents += np.bincount(pairs % size, minlength=size)
             count += int(ids.nrows())
@@ -122,12 +122,13 @@ class BagOfTokens(Fingerprinted, keras.Layer):
             bags = self.call(inputs[None], mask if mask is None else mask[None])
             return tf.sparse.reshape(bags, [-1]) if self.sparse else bags[0]
         size = self._summary.size
+        feeds_dense = self in (current_wiring() or Wiring()).sparse_bags
         with tf.device(arrays.HOST):
             ids, splits = sequences.as_rows(inputs, mask)
             rows, columns = arrays.row_numbers(splits), tf.cast(ids, tf.int32)
             counts = tf.ones_like(columns)
             # A product adds up the entries of a cell, so it needs no counting where they are equal.
-            if self.sparse or not hints.may_be_sparse(self) or self.mode not in _ADDITIVE:
+            if self.sparse or not feeds_dense or self.mode not in _ADDITIVE:
                 cells, _, counts = tf.unique_with_counts(arrays.pair_keys(rows, columns))
                 columns, rows = tf.unstack(tf.bitcast(cells, tf.int32), axis=1)
             values = self._values(tf.cast(counts, tf.float32), rows, columns, splits)
@@ -137,7 +138,7 @@ class BagOfTokens(Fingerprinted, keras.Layer):
                 tf.cast(values, self.compute_dtype),
                 shape,
             )
-            if self.sparse or hints.may_be_sparse(self):
+            if self.sparse or feeds_dense:
                 bags = tf.sparse.reorder(bags) if self.sparse else bags
                 bags.set_shape([None, size])
                 return bags

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.keras_compat.internals import OurLayer
+from kerasvocab.layers.base import OurLayer
 
 
 @keras.saving.register_keras_serializable("kerasvocab")

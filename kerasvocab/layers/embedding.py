@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from kerasvocab.errors import VocabError
 from kerasvocab.keras_compat import internals
+from kerasvocab.keras_compat.fingerprints import Fingerprinted
 from kerasvocab.keras_compat.internals import AnyTensor
-from kerasvocab.keras_compat.saving_mends import Fingerprinted
+from kerasvocab.layers.base import OurLayer
 from kerasvocab.layers.origin import Origin, origin_of, require_same_vocabulary
 from kerasvocab.layers.pretrained import pretrained_rows
 from kerasvocab.spec import sealed_json
@@ -42,7 +43,7 @@ def _tokens_digest(vocab: Vocab, size: int) -> str:
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class VocabEmbedding(Fingerprinted, keras.layers.Embedding):
+class VocabEmbedding(OurLayer, Fingerprinted, keras.layers.Embedding):
     """A `keras.layers.Embedding` with a row for each id, which passes the incoming mask on.
 
     Args:
@@ -109,7 +110,8 @@ class VocabEmbedding(Fingerprinted, keras.layers.Embedding):
     @property
     def origin(self) -> Origin:
         """What a pad before this layer needs to know of its ids."""
-        return Origin(*dataclasses.astuple(self._summary)[2:])
+        known = self._summary
+        return Origin(known.fingerprint, known.pad_id, known.empty_id, known.start_id, known.end_id)
 
     def require_origin(self, origin: Origin | None) -> None:
         """Refuse ids that are known to come from another vocabulary."""

@@ -6,29 +6,25 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from kerasvocab.building import build_vocab
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
-from kerasvocab.inputs import sequences, texts
+from kerasvocab.inputs import nesting, sequences, texts
 from kerasvocab.inputs.sequences import Sequences
 from kerasvocab.inputs.texts import Texts
+from kerasvocab.keras_compat import instances
+from kerasvocab.keras_compat.fingerprints import Fingerprinted
 from kerasvocab.keras_compat.internals import AnyTensor, Shape
-from kerasvocab.keras_compat.saving_mends import Fingerprinted
-from kerasvocab.layers import hints
-from kerasvocab.layers.origin import (
-    LOOKUPS_IN_DATASETS,
-    Origin,
-    is_in_dataset_function,
-    with_origin,
-)
+from kerasvocab.layers.base import OurLayer, Wiring, current_wiring
+from kerasvocab.layers.origin import HOLDS_LOOKUP, Origin, with_origin
 from kerasvocab.rules import Kind, TextRules, rules_for
 from kerasvocab.spec import sealed_json
-from kerasvocab.unicode import token_bytes
 from kerasvocab.util import forks
-from kerasvocab.vocab import Vocab, build_vocab, require_vocab
+from kerasvocab.vocab import Vocab, require_vocab
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class VocabLookup(Fingerprinted, keras.Layer):
+class VocabLookup(OurLayer, Fingerprinted, keras.Layer):
     """Turns strings of shape (N,) or (N, 1) into ragged int32 ids, one row a text.
 
     Args:
@@ -72,7 +68,7 @@ class VocabLookup(Fingerprinted, keras.Layer):
                     "kind, size, min_count and rules are for adapt. Leave them or vocab out."
                 )
             self._use(require_vocab(vocab))
-        self._rules = rules_for(kind, rules) if vocab is None else vocab.rules
+        self.rules = rules_for(kind, rules) if vocab is None else vocab.rules
         self.built = True
 
     @property
@@ -102,16 +98,18 @@ class VocabLookup(Fingerprinted, keras.Layer):
         if steps is not None and isinstance(data, tf.data.Dataset):
             data = data.take(steps)
         elif steps is not None:
-            data = itertools.islice(data, steps * (batch_size or 32))  # type: ignore[assignment]
+            data = _first_batches(data, steps, batch_size or 32)
         markers = 2 if self.start or self.end else 0
         size = self._size and self._size - markers
-        vocab = build_vocab(data, size=size, min_count=self._min_count, rules=self._rules)
+        vocab = build_vocab(data, size=size, min_count=self._min_count, rules=self.rules)
         self._use(vocab.with_start_end() if markers else vocab)
 
     def __call__(self, inputs: AnyTensor | Texts | Sequences, **kwargs: object) -> AnyTensor:
         forks.require_tensorflow()
-        if not (tf.is_tensor(inputs) or keras.backend.is_keras_tensor(inputs)):
-            inputs = _as_ids(sequences.as_list(inputs)) if self.invert else texts.as_tensor(inputs)
+        if not (self.invert or keras.backend.is_keras_tensor(inputs)):
+            inputs = texts.as_tensor(inputs, texts.purpose_of(self.rules))
+        elif not (tf.is_tensor(inputs) or keras.backend.is_keras_tensor(inputs)):
+            inputs = _as_ids(sequences.as_list(inputs))
         return super().__call__(inputs, **kwargs)
 
     def call(self, inputs: AnyTensor, mask: tf.Tensor | None = None) -> AnyTensor:
@@ -120,53 +118,24 @@ class VocabLookup(Fingerprinted, keras.Layer):
         self._is_traced |= not tf.executing_eagerly()
         if self.invert:
             return self._tables(inputs if mask is None else tf.ragged.boolean_mask(inputs, mask))
-        if is_in_dataset_function():
-            LOOKUPS_IN_DATASETS.add(self)
-        if isinstance(inputs, tf.RaggedTensor):  # each text's words
-            separator = token_bytes.to_bytes(vocab.rules.separator)
-            inputs = tf.strings.reduce_join(inputs, axis=-1, separator=separator)
+        instances.mark_traced_function(HOLDS_LOOKUP)
+        limit = (current_wiring() or Wiring()).limits.get(self)
         with tf.device(arrays.HOST):
-            ids = self._with_markers(vocab.encoder(texts.as_column(inputs), hints.limit_for(self)))
-        return with_origin(ids.values if inputs.shape.rank == 0 else ids, self.origin)
+            given = inputs if isinstance(inputs, tf.RaggedTensor) else texts.as_column(inputs)
+            ids = self.with_markers(vocab.encoder(given, limit))
+        return with_origin(ids.values, self.origin) if inputs.shape.rank == 0 else ids
 
     def __repr__(self) -> str:
         return f"<VocabLookup name={self.name}, vocab={self._vocab}>"
 
-    def _with_markers(self, ids: tf.RaggedTensor) -> tf.RaggedTensor:
-        if not (self.start or self.end):
-            return ids
-        column = [ids.nrows(), 1]
-        before = [tf.fill(column, self.vocab.start_id)] if self.start else []
-        after = [tf.fill(column, self.vocab.end_id)] if self.end else []
-        return tf.concat([*before, ids, *after], axis=1)
-
-    def encode_words(self, words: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
-        """Each text's ids, and the place of each word's first id among all ids of the batch.
-
-        A word that the rules leave no token of gets the unknown one, so that it can have a tag.
-        """
-        vocab, (flat, splits) = self.vocab, sequences.as_rows(words)
-        if vocab.rules.ngrams:
-            raise VocabError(
-                "The tokens of a vocabulary with ngrams do not belong to one word each."
-            )
-        with tf.device(arrays.HOST):
-            text_numbers = arrays.row_numbers(splits)
-            if vocab.keeps_spaces:
-                is_first = tf.range(tf.size(flat)) == arrays.take(splits, text_numbers)
-                flat = tf.where(is_first, flat, " " + flat)
-            rows = sequences.as_rows(self._tables(flat))
-            lengths = arrays.lengths_of(rows.splits)
-            word_splits = arrays.splits_of(tf.maximum(lengths, 1))
-            places = arrays.spans(word_splits[:-1], word_splits[:-1] + lengths).values
-            filled = tf.fill(word_splits[-1:], Origin.of(vocab).empty_id)
-            values = tf.ensure_shape(arrays.put(filled, places, rows.values), [None])
-            ids = tf.RaggedTensor.from_row_splits(
-                values, arrays.take(word_splits, splits), validate=False
-            )
-            firsts = word_splits[:-1] + text_numbers * (self.start + self.end) + self.start
-            first_ids = tf.RaggedTensor.from_row_splits(firsts, splits, validate=False)
-            return with_origin(self._with_markers(ids), self.origin), first_ids
+    def with_markers(self, ids: tf.RaggedTensor) -> tf.RaggedTensor:
+        """Rows of its vocabulary's ids as this layer returns them, with start and end tokens."""
+        if self.start or self.end:
+            column = [ids.nrows(), 1]
+            before = [tf.fill(column, self.vocab.start_id)] if self.start else []
+            after = [tf.fill(column, self.vocab.end_id)] if self.end else []
+            ids = tf.concat([*before, ids, *after], axis=1)
+        return with_origin(ids, self.origin)
 
     @property
     def origin(self) -> Origin | None:
@@ -190,7 +159,8 @@ class VocabLookup(Fingerprinted, keras.Layer):
         shape = self.compute_output_shape(inputs.shape)
         if self.invert:
             return keras.KerasTensor(shape, "string")
-        texts.check_column(tf.as_dtype(inputs.dtype), tf.TensorShape(inputs.shape))
+        declared = inputs.shape[: 1 if self.rules.split == "whole" else None]
+        texts.check_column(tf.as_dtype(inputs.dtype), tf.TensorShape(declared))
         return with_origin(keras.KerasTensor(shape, "int32", ragged=True), self.origin)
 
     def stored_fingerprint(self) -> str | None:
@@ -206,7 +176,7 @@ class VocabLookup(Fingerprinted, keras.Layer):
             "invert": self.invert,
             "size": self._size,
             "min_count": self._min_count,
-            "rules": sealed_json.store_rules(self._rules),
+            "rules": sealed_json.store_rules(self.rules),
             # In the config and not in assets, so that from_config and clone_model keep it.
             "vocab": self._vocab and self._vocab.to_json(),
         }
@@ -223,6 +193,17 @@ class VocabLookup(Fingerprinted, keras.Layer):
         if config["vocab"] is not None:
             layer._use(Vocab.from_json(config["vocab"], f"The vocabulary of layer {layer.name!r}"))
         return layer
+
+
+def _first_batches(data: Any, steps: int, batch_size: int) -> Texts:
+    """As in Keras, each item of a generator is a step, unless it is a single text."""
+    items = iter(data)
+    first = list(itertools.islice(items, 1))
+    has_batches = items is data and any(map(nesting.is_row, first))
+    taken = itertools.islice(
+        itertools.chain(first, items), steps * (1 if has_batches else batch_size)
+    )
+    return taken if items is data else list(taken)
 
 
 def _as_ids(rows: list[Any]) -> AnyTensor:

@@ -4,10 +4,11 @@ import keras
 import tensorflow as tf
 
 from kerasvocab.keras_compat import internals
+from kerasvocab.layers.base import OurLayer
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class MaskOf(keras.Layer):
+class MaskOf(OurLayer, keras.Layer):
     """It becomes part of a model only where the user passes a mask on by hand."""
 
     def __init__(self, **kwargs: object) -> None:

@@ -1,13 +1,13 @@
 """What the layers after a lookup need to know of its vocabulary."""
 
 import dataclasses
-import weakref
-
-import tensorflow as tf
 
 from kerasvocab.errors import VocabError
 from kerasvocab.keras_compat.internals import AnyTensor
 from kerasvocab.vocab import Vocab
+
+# Marks a function of a dataset that calls a lookup. Its ids lose their origin on the way out.
+HOLDS_LOOKUP = "kerasvocab_holds_lookup"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +17,10 @@ class Origin:
     empty_id: int  # stands for an empty text
     start_id: int | None = None  # a row that begins with it keeps it when it is cut
     end_id: int | None = None
+
+    @property
+    def marker_count(self) -> int:
+        return (self.start_id is not None) + (self.end_id is not None)
 
     @classmethod
     def of(cls, vocab: Vocab, *, start: bool = True, end: bool = True) -> "Origin":
@@ -47,16 +51,3 @@ def require_same_vocabulary(
             f"Layer {layer_name!r} was made for another vocabulary than these ids come from. "
             "Give it the same one as the VocabLookup."
         )
-
-
-# Where there is none, integers in a dataset cannot be ids that have lost their origin.
-LOOKUPS_IN_DATASETS: weakref.WeakSet[object] = weakref.WeakSet()
-
-
-def is_in_dataset_function() -> bool:
-    graph = tf.compat.v1.get_default_graph() if tf.inside_function() else None
-    while hasattr(graph, "outer_graph"):
-        if graph.name.startswith("Dataset_"):  # type: ignore[union-attr]
-            return True
-        graph = graph.outer_graph  # type: ignore[union-attr]
-    return False

@@ -10,13 +10,14 @@ from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
 from kerasvocab.inputs.sequences import as_rows
 from kerasvocab.keras_compat import internals
-from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.layers.base import OurLayer
+from kerasvocab.layers.padding import Padding
 
 States: TypeAlias = list[tf.Tensor]
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class PackedRNN(internals.OurLayer, keras.layers.RNN):
+class PackedRNN(OurLayer, keras.layers.RNN):
     """`keras.layers.RNN`, with the batch shrinking as its rows end.
 
     It takes the same arguments, has the same weights and gives the same results. The input is a
@@ -48,7 +49,7 @@ class PackedRNN(internals.OurLayer, keras.layers.RNN):
             return super().__call__(inputs, *args, **kwargs)
         is_packed = isinstance(inputs, packing.Packed)
         rows = as_rows(packing.unpack(inputs) if is_packed else inputs)
-        dense, mask = MaskedPad(name="pad").pad(rows, None, coarse_width=False)
+        dense, mask = Padding().pad(rows)
         results = super().__call__(internals.with_mask(dense, mask), *args, **kwargs)
         if not self.return_sequences:
             return results

@@ -3,7 +3,8 @@
 import keras
 import tensorflow as tf
 
-from kerasvocab.keras_compat.internals import OurLayer, Shape
+from kerasvocab.keras_compat.internals import Shape
+from kerasvocab.layers.base import OurLayer
 
 
 @keras.saving.register_keras_serializable("kerasvocab")

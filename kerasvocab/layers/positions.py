@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from kerasvocab.errors import require_count
 from kerasvocab.graph.checks import require
-from kerasvocab.keras_compat.internals import OurLayer, Shape
+from kerasvocab.keras_compat.internals import Shape
+from kerasvocab.layers.base import OurLayer
 
 
 @keras.saving.register_keras_serializable("kerasvocab")

@@ -8,6 +8,7 @@ import keras
 from kerasvocab.errors import VocabError
 from kerasvocab.migration.project import Migration
 from kerasvocab.serving import exporting
+from kerasvocab.training.generate import Generate
 from kerasvocab.util import files
 
 
@@ -39,6 +40,6 @@ def writer_for(path: str) -> Callable[[keras.Model, Migration], None]:
             model.save(scratch)
             # These are our own bytes. A Lambda in them was allowed when the old file was opened.
             reloaded = keras.models.load_model(scratch, safe_mode=False)
-            migration.check(getattr(reloaded, "checked_model", reloaded))
+            migration.check(reloaded.model if isinstance(reloaded, Generate) else reloaded)
 
     return write

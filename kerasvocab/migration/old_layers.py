@@ -3,6 +3,7 @@
 import base64
 import functools
 import re
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,15 +11,24 @@ import keras
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.inputs.columns import Nested
-from kerasvocab.keras_compat import freezing, internals, mask_mends
-from kerasvocab.keras_compat.graphs import FlatGraph, upstream
+from kerasvocab.inputs.columns import Tensors
+from kerasvocab.keras_compat import freezing, internals
+from kerasvocab.keras_compat.graphs import FlatGraph, HoldsModel, upstream
+from kerasvocab.models import masks
+from kerasvocab.models.activations import Activation, activation_behind
 from kerasvocab.serving.exporting import ops_of
 
 _UNSAFE_OPS = re.compile(
     r".*PyFunc.*|Debug.*|Print.*|.*(Dataset|File|Files|Reader|Summary|Checkpoint|Rpc|Send|Recv).*|"
     r"(Save|Restore|Merge|Load).*|ImmutableConst|Abort"
 )
+
+_ACTIVATIONS: dict[str, Activation] = {
+    "Softmax": "softmax",
+    "Sigmoid": "sigmoid",
+    "BiasAdd": "linear",
+    "MatMul": "linear",
+}
 
 
 def unsafe_op_in(graph: tf.compat.v1.GraphDef) -> str | None:
@@ -33,7 +43,7 @@ def keras_2_hard_sigmoid(x: tf.Tensor) -> tf.Tensor:
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class OldModel(keras.Layer):
+class OldModel(HoldsModel, keras.Layer):
     """Gives a model the bare arrays that it used to get, and masks as its own Keras did."""
 
     def __init__(self, old_model: keras.Model, keras_version: str, **kwargs: object) -> None:
@@ -42,7 +52,7 @@ class OldModel(keras.Layer):
         self.supports_masking = True
         self.built = True
 
-    def call(self, inputs: list[tf.Tensor], training: bool = False) -> Nested:
+    def call(self, inputs: list[tf.Tensor], training: bool = False) -> Tensors:
         """The model's outputs, without masks."""
         graph = internals.graph_of(self.old_model)
         bare = [tf.identity(part) for part in inputs]
@@ -50,7 +60,7 @@ class OldModel(keras.Layer):
             bare = [
                 tf.cast(part, like.dtype) for part, like in zip(bare, graph.inputs, strict=True)
             ]
-        with mask_mends.as_in_keras(self.keras_version):
+        with masks.as_in_keras(self.keras_version, self.old_model):
             outputs = self.old_model(
                 keras.tree.pack_sequence_as(graph.input, bare) if graph else bare[0],
                 training=training,
@@ -66,6 +76,11 @@ class OldModel(keras.Layer):
         firsts = (list(upstream(output))[-1] for output in graph.outputs)
         return [graph.inputs.index(slot) if slot in graph.inputs else 0 for slot in firsts]
 
+    def activation_of(self, place: int) -> Activation | None:
+        """That of the old model's output."""
+        functional = internals.graph_of(self.old_model)
+        return functional and activation_behind(FlatGraph(functional).outputs[place])
+
     def compute_mask(self, inputs: object, previous_mask: object) -> None:
         """None."""
         return
@@ -79,12 +94,13 @@ class OldModel(keras.Layer):
     def from_config(cls, config: dict[str, Any]) -> "OldModel":
         """The reverse of `get_config`."""
         settings = dict(config)
-        with mask_mends.as_in_keras(config["keras_version"]):
+        with warnings.catch_warnings():  # of masks, which `call` passes on as the old Keras did
+            warnings.filterwarnings("ignore", ".*does not support masking")
             return cls(keras.saving.deserialize_keras_object(settings.pop("old_model")), **settings)
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class FrozenGraph(keras.Layer):
+class FrozenGraph(HoldsModel, keras.Layer):
     """A model that Keras 3 cannot rebuild, as a graph with its weights as constants."""
 
     def __init__(
@@ -97,7 +113,7 @@ class FrozenGraph(keras.Layer):
     ) -> None:
         super().__init__(**{**kwargs, "autocast": False})
         self._graph, self._names = graph, (tuple(input_names), tuple(output_names))
-        self.leading_inputs = tuple(leading_inputs)
+        self._leading_inputs = tuple(leading_inputs)
         if op := unsafe_op_in(self._definition()):
             raise VocabError(f"The frozen model holds the op {op}, which is more than arithmetic.")
         self.supports_jit = False
@@ -115,6 +131,19 @@ class FrozenGraph(keras.Layer):
             outputs,
             leading_inputs,
         )
+
+    @property
+    def leading_inputs(self) -> tuple[int, ...]:
+        """For each output, the place of the input whose steps it would have."""
+        return self._leading_inputs
+
+    def activation_of(self, place: int) -> Activation | None:
+        """By the last op that changes the values."""
+        nodes = {node.name: node for node in self._definition().node}
+        node = nodes[self._names[1][place].partition(":")[0]]
+        while node.op in ("Identity", "EnsureShape", "Reshape"):
+            node = nodes[node.input[0].partition(":")[0]]
+        return _ACTIVATIONS.get(node.op)
 
     def _definition(self) -> tf.compat.v1.GraphDef:
         return tf.compat.v1.GraphDef.FromString(base64.b64decode(self._graph))

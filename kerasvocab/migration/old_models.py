@@ -9,11 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError, gist_of
-from kerasvocab.inputs.columns import Nested
 from kerasvocab.interop import from_lookup_layer
-from kerasvocab.keras_compat import internals, keras_2, mask_mends
+from kerasvocab.keras_compat import internals, keras_2
 from kerasvocab.keras_compat.graphs import FlatGraph
 from kerasvocab.migration import old_files, rebuilding
+from kerasvocab.models import masks
 from kerasvocab.util import files
 
 TOLERANCE = 1e-4
@@ -56,7 +56,7 @@ class Original:
         inputs = (
             tf.nest.pack_sequence_as(structure, given) if tf.nest.is_nested(structure) else given[0]
         )
-        with mask_mends.as_in_keras(self.keras_version), tf.device("/device:CPU:0"):
+        with masks.as_in_keras(self.keras_version, self.model), tf.device("/device:CPU:0"):
             return [
                 np.asarray(part, np.float64)
                 for part in tf.nest.flatten(self.model(inputs, training=False))
@@ -172,7 +172,7 @@ class Original:
             layers.append(taker and taker.layer)
             values[id(start)] = inputs[-1]
 
-        def new(parts: Nested) -> Nested:
+        def new(parts: rebuilding.Structure) -> rebuilding.Structure:
             return tf.nest.map_structure(lambda part: values.get(id(part), part), parts)
 
         for call in calls:

@@ -14,12 +14,12 @@ from kerasvocab.inputs import texts as text_inputs
 from kerasvocab.interop import finding, importing, label_files
 from kerasvocab.interop.importing import ImportOptions
 from kerasvocab.interop.old_scripts import Script
-from kerasvocab.layers.pad import Side
-from kerasvocab.layers.samples import sample_texts
+from kerasvocab.layers.padding import Side
 from kerasvocab.migration import fronts, old_pipeline
 from kerasvocab.migration.fronts import Front
 from kerasvocab.migration.old_layers import OldModel
 from kerasvocab.migration.old_models import TOLERANCE, Original, largest_difference
+from kerasvocab.models import probes
 from kerasvocab.training.model import TextModel
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files
@@ -39,6 +39,7 @@ class MigrateOptions(ImportOptions, total=False):
     labels: object
     multi_label: bool | Mapping[str, bool]
     threshold: float | Mapping[str, float]
+    from_logits: bool | Mapping[str, bool]
     weights: files.StrPath | None
     text_inputs: Sequence[str] | None
     allow_code: bool
@@ -67,7 +68,7 @@ def migrate(
         script: The old Python file or notebook, to read those from. It is never run.
         labels: A list, a dict in either direction, a scikit-learn encoder, or a file with one of
             those; or "tokens" for a model that predicts the next one. For several outputs, a dict.
-        multi_label, threshold: As for `TextModel`.
+        multi_label, threshold, from_logits: As for `TextModel`.
         matrix: The mode of `texts_to_matrix`, for a model that took its rows.
         samples: Texts on which to compare old and new, in place of generated ones.
         text_inputs: The names of the text inputs. By default, those that feed an Embedding.
@@ -212,17 +213,16 @@ class Migration:
 
     def _sample_batches(self) -> list[list[Any]]:
         """Each batch has a list of texts or an array of numbers for each input."""
-        random, columns = np.random.default_rng(0), {}
+        columns: dict[int, Any] = {}
         for place, front in self._fronts.items():
-            made = sample_texts(front.vocab, 100, longest=2 * (front.max_len or 50))
+            made = probes.sample_texts(front.vocab, 100, longest=2 * (front.max_len or 50))
             made += [f"{text.title()}, zzqqzz!" for text in made if "stem" not in self._options]
             made = self._options.get("samples") or made
             columns[place] = made[place:] + made[:place]  # so that no two inputs get the same
         count = min(map(len, columns.values()))
         for place, like in enumerate(self._old.inputs):
             if place not in columns:
-                numbers = random.random([count, *(size or 1 for size in like.shape[1:])])
-                columns[place] = numbers.astype(like.dtype.as_numpy_dtype)
+                columns[place] = probes.made_up(like, [""] * count).numpy()
         starts = range(0, count, _BATCH)
         return [
             [columns[n][start : min(start + _BATCH, count)] for n in sorted(columns)]
@@ -279,15 +279,17 @@ class Migration:
     def _labels(self, outputs: list[keras.KerasTensor]) -> dict[str, Any]:
         given = self._options.get("labels")
         settings: dict[str, Any] = {
-            n: self._options[n] for n in ("multi_label", "threshold") if n in self._options
+            n: self._options[n]
+            for n in ("multi_label", "threshold", "from_logits")
+            if n in self._options
         }
         if given is None:
             if settings.get("multi_label") or "threshold" in settings:
                 raise VocabError("`threshold` and `multi_label` need `labels`.")
-            return {}
+            return settings
         if isinstance(given, Vocab) or (isinstance(given, str) and given == "tokens"):
             vocab = given if isinstance(given, Vocab) else list(self._fronts.values())[-1].vocab
-            return {"labels": vocab}
+            return {"labels": vocab, **settings}
         is_by_output = len(outputs) > 1 and isinstance(given, Mapping)
         read = {
             n: label_files.read_labels(s)

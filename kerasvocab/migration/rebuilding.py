@@ -4,16 +4,17 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import keras
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError, gist_of
-from kerasvocab.inputs.columns import Nested
+from kerasvocab.inputs.columns import Tensors
 from kerasvocab.keras_compat import internals, keras_2
 from kerasvocab.migration.old_layers import FrozenGraph, keras_2_hard_sigmoid
 
+Structure = TypeVar("Structure")
 Keras2 = Any  # a layer or model of tf-keras, which is an extra
 _ARITHMETIC: dict[str, Callable[..., keras.KerasTensor]] = {
     "__operators__.add": keras.ops.add,
@@ -43,14 +44,14 @@ def _model(old: Keras2) -> keras.Model:
         raise VocabError(f"the model {old.name!r} is subclassed")
     tensors = {id(like): _input_like(like) for like in old.inputs}
 
-    def new(values: Nested) -> Nested:
+    def new(values: Structure) -> Structure:
         return tf.nest.map_structure(lambda value: tensors.get(id(value), value), values)
 
-    layers: dict[int, Callable[..., Nested]] = {}
+    layers: dict[int, Callable[..., Tensors]] = {}
     for call in keras_2.calls_of(old):
         is_new = id(call.layer) not in layers
         layer = layers[id(call.layer)] = _layer(call.layer) if is_new else layers[id(call.layer)]
-        args = new(call.args)
+        args: Any = new(call.args)
         kwargs = {k: v for k, v in new(call.kwargs).items() if v is not None and k != "name"}
         if isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional) and isinstance(
             args[0], list
@@ -65,7 +66,7 @@ def _model(old: Keras2) -> keras.Model:
     return keras.Model(_like(old.input, inputs), _like(old.output, outputs), name=old.name)
 
 
-def _like(structure: Nested, flat: list[keras.KerasTensor]) -> Nested:
+def _like(structure: Tensors, flat: list[keras.KerasTensor]) -> Tensors:
     if isinstance(structure, dict):
         return tf.nest.pack_sequence_as(structure, flat)
     return flat if len(flat) > 1 else flat[0]
@@ -76,7 +77,7 @@ def _input_like(old: Keras2) -> keras.KerasTensor:
     return keras.Input(batch_shape=tuple(old.shape), dtype=old.dtype.name, name=name)
 
 
-def _layer(old: Keras2) -> Callable[..., Nested]:
+def _layer(old: Keras2) -> Callable[..., Tensors]:
     name = type(old).__name__
     if hasattr(old, "layers") and hasattr(old, "inputs"):
         return _model(old)
@@ -88,7 +89,7 @@ def _layer(old: Keras2) -> Callable[..., Nested]:
     return _from_config(name, old.get_config())
 
 
-def _arithmetic(old: Keras2, /, *args: object, **kwargs: object) -> Nested:
+def _arithmetic(old: Keras2, /, *args: object, **kwargs: object) -> Tensors:
     args += tuple(kwargs.pop(name) for name in ("x", "y") if name in kwargs)
     # Keras 3 would call it "add", say, which a layer may be called already.
     return internals.named(_ARITHMETIC[old.symbol](*args, **kwargs), old.name)

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from kerasvocab.counts import Counts, spelled_totals
 from kerasvocab.errors import VocabError
-from kerasvocab.graph import stop_words
-from kerasvocab.graph.tally import Tally, Totals
+from kerasvocab.graph.counting.tally import Tally, Totals
+from kerasvocab.graph.rules import stop_words
 from kerasvocab.inputs.texts import Texts, map_batches
 from kerasvocab.kinds import model_for
 from kerasvocab.kinds.stems import Stemmer
@@ -164,7 +164,9 @@ def _scan(
     lengths: Counter[int] = Counter()
     samples: list[str] = []
     stride = 1
-    for totals, batch_lengths, batch in map_batches(measure, texts, "Measuring", rules.separator):
+    for totals, batch_lengths, batch in map_batches(
+        measure, texts, "Measuring", rules, counting=True
+    ):
         tally.add(totals)
         lengths.update(batch_lengths)
         samples += [token_bytes.from_bytes(text[:10_000]) for text in batch[::stride].numpy()]

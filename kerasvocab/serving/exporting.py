@@ -12,16 +12,16 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 from kerasvocab.errors import VocabError, gist_of
-from kerasvocab.inputs import texts
-from kerasvocab.inputs.columns import Nested
+from kerasvocab.inputs.columns import Tensors
 from kerasvocab.keras_compat import cudnn, internals
-from kerasvocab.keras_compat.graphs import FlatGraph
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.positions import PositionEmbedding
-from kerasvocab.layers.samples import sample_texts
+from kerasvocab.models import probes
+from kerasvocab.models.adoption import require_exportable
+from kerasvocab.models.plan import lookups_in, plan_of
 from kerasvocab.serving import warm_up
 from kerasvocab.training import signature
-from kerasvocab.training.outputs import Outputs
+from kerasvocab.training.model import TextModel
 from kerasvocab.util import files, folders
 
 _OWN_FILES = re.compile(
@@ -74,15 +74,18 @@ def _write_checked(model: keras.Model, path: Path) -> Callable[..., object]:
     """Returns the signature, as loaded again."""
     if not isinstance(model, keras.Model):
         raise VocabError(f"export takes a Keras model and a path, not a {type(model).__name__}.")
-    lookups = [layer for layer in internals.layers_of(model, VocabLookup) if not layer.invert]
+    lookups = lookups_in(model)
     if not lookups:
         raise VocabError("The model has no VocabLookup, so it cannot take text. Use model.export.")
+    require_exportable(model, takes_texts=False)
     specs = _input_specs(model)
     batch = _probe_batch(specs, _samples(model, lookups))
 
     with warnings.catch_warnings(), _explaining_failure(model):
         warnings.filterwarnings("ignore", ".*does not support masking")
-        with cudnn.without_cudnn(model):  # this also builds and checks the model
+        with cudnn.without_cudnn(model):
+            if not (internals.graph_of(model) or isinstance(model, signature.HasSignature)):
+                model(batch["text"][:1])  # one text is not checked, so its error is the model's own
             live, again = (_outputs(model, list(batch.values()))[1] for _ in range(2))
         with cudnn.portable(model):
             _save(model, specs, path)
@@ -98,7 +101,7 @@ def _write_checked(model: keras.Model, path: Path) -> Callable[..., object]:
     # An output that is sampled at random cannot be compared.
     names = [name for name in live if _agree(live[name], again[name], tolerance)]
     # Where two scores are as good as equal, rounding can pick either name.
-    if any(live[name].dtype.is_floating for name in names) and hasattr(model, "labels"):
+    if any(live[name].dtype.is_floating for name in names) and isinstance(model, TextModel):
         names = [name for name in names if not name.endswith("label")]
     if not all(_agree(live[name], together[name], tolerance) for name in names):
         raise VocabError(
@@ -131,17 +134,17 @@ def ops_of(graph: tf.compat.v1.GraphDef) -> set[str]:
     return {node.op for node in (*graph.node, *inner)}
 
 
-def _outputs(model: keras.Model, flat: list[tf.Tensor]) -> tuple[Nested, dict[str, tf.Tensor]]:
+def _outputs(model: keras.Model, flat: list[tf.Tensor]) -> tuple[Tensors, dict[str, tf.Tensor]]:
     """The model's own outputs, and all that the signature returns."""
     declared = _declared_input(model)
     inputs = keras.tree.pack_sequence_as(declared, flat)
-    if hasattr(model, "signature_outputs"):
+    if isinstance(model, signature.HasSignature):
         return model.signature_outputs(inputs)
     outputs = model(inputs, training=False)
     graph = internals.graph_of(model)
     if graph is None:
         return outputs, signature.named_outputs(outputs)
-    return outputs, signature.for_server(outputs, Outputs(graph, FlatGraph(graph)))
+    return outputs, signature.for_server(outputs, plan_of(model).outputs)
 
 
 def _save(model: keras.Model, specs: dict[str, tf.TensorSpec], path: Path) -> None:
@@ -151,7 +154,7 @@ def _save(model: keras.Model, specs: dict[str, tf.TensorSpec], path: Path) -> No
         lambda *flat: _outputs(model, list(flat)), autograph=False
     ).get_concrete_function(*inputs)
 
-    def own(*flat: tf.Tensor) -> Nested:
+    def own(*flat: tf.Tensor) -> Tensors:
         outputs = both(*flat)[0]
         if isinstance(outputs, dict) and all(map(tf.is_tensor, outputs.values())):
             return dict(outputs)
@@ -162,7 +165,7 @@ def _save(model: keras.Model, specs: dict[str, tf.TensorSpec], path: Path) -> No
     named = tf.function(lambda *flat: both(*flat)[1], input_signature=inputs, autograph=False)
     # MLflow calls the loaded object itself, and can return a tensor but no dict of them.
     root.__call__ = tf.function(own, input_signature=inputs, autograph=False)
-    root.serve = named if getattr(model, "labels", None) else root.__call__
+    root.serve = named if isinstance(model, TextModel) and model.labels else root.__call__
     root.weights = list(both.variables)
     # TensorFlow does not see into the lists in which a subclassed model may keep its layers.
     root.parts = internals.layers_of(model, keras.Layer)
@@ -172,9 +175,9 @@ def _save(model: keras.Model, specs: dict[str, tf.TensorSpec], path: Path) -> No
     tf.saved_model.save(root, str(path), signatures={"serving_default": named, "serve": named})
 
 
-def _declared_input(model: keras.Model) -> Nested:
+def _declared_input(model: keras.Model) -> Tensors:
     graph = internals.graph_of(model)
-    if hasattr(model, "declared_input"):
+    if isinstance(model, signature.HasSignature):
         return model.declared_input
     return graph.input if graph else keras.KerasTensor([None], "string")
 
@@ -200,7 +203,7 @@ def _input_specs(model: keras.Model) -> dict[str, tf.TensorSpec]:
 
 
 def _samples(model: keras.Model, lookups: list[VocabLookup]) -> list[str]:
-    samples = [text for layer in lookups for text in sample_texts(layer.vocab, 24)]
+    samples = [text for layer in lookups for text in probes.sample_texts(layer.vocab, 24)]
     for positions in internals.layers_of(model, PositionEmbedding):  # which refuse longer ones
         for layer in lookups:
             lengths = layer(samples).row_lengths().numpy()
@@ -209,14 +212,7 @@ def _samples(model: keras.Model, lookups: list[VocabLookup]) -> list[str]:
 
 
 def _probe_batch(specs: dict[str, tf.TensorSpec], samples: list[str]) -> dict[str, tf.Tensor]:
-    batch = {}
-    for name, spec in specs.items():
-        shape = [len(samples), *(size or 1 for size in spec.shape[1:])]
-        numbers = np.random.default_rng(0).random(shape)  # zeros where the input is an index
-        batch[name] = (
-            texts.as_tensor(samples) if spec.dtype == tf.string else tf.cast(numbers, spec.dtype)
-        )
-    return batch
+    return {name: probes.made_up(spec, samples) for name, spec in specs.items()}
 
 
 def _tolerance(model: keras.Model) -> float:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from kerasvocab.graph.routes import LARGE_BATCH_BYTES, SMALL_BATCH_BYTES
+from kerasvocab.graph.shortcuts.routes import LARGE_BATCH_BYTES, SMALL_BATCH_BYTES
 from kerasvocab.util import files
 
 FILE = "assets.extra/tf_serving_warmup_requests"

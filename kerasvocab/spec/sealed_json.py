@@ -12,7 +12,7 @@ from kerasvocab.errors import VocabError
 from kerasvocab.rules import TextRules
 from kerasvocab.util import files
 
-VERSION = 2
+VERSION = 3
 # Version 1 spells these out. Any later field is stored only where it is not at its default, so that
 # what version 1 could hold keeps its bytes and its fingerprint.
 _FIRST_RULES = (
@@ -38,7 +38,8 @@ def _version_for(content: dict[str, Any]) -> int:
         *_FIRST_RULES,
         "tables",
     }
-    return 1 if is_first else VERSION
+    has_clitics = "clitics" in content["rules"] or "apostrophes" in content
+    return 1 if is_first else 3 if has_clitics else 2
 
 
 def dumps(format_name: str, content: dict[str, Any]) -> str:

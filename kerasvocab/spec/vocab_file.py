@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from kerasvocab.errors import VocabError
+from kerasvocab.errors import VocabError, require_count
 from kerasvocab.spec import sealed_json
 from kerasvocab.spec.lexicon import Lexicon, Verbatim
 from kerasvocab.spec.sealed_json import restore_text, store_text
@@ -27,6 +27,35 @@ class Frequencies(NamedTuple):
     @classmethod
     def of(cls, counts: Iterable[int], left_out: Iterable[int] = ()) -> "Frequencies":
         return cls(tuple(counts), histogram(Counter(left_out)))
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts) + sum(times * words for times, words in self.left_out)
+
+    @property
+    def distinct(self) -> int:
+        return len(self.counts) - self.counts.count(0) + sum(words for _, words in self.left_out)
+
+    def coverage(self, n: int | None) -> float:
+        if not self.total:
+            raise VocabError("This vocabulary holds no counts, so its coverage is unknown.")
+        if n is None:
+            return sum(self.counts) / self.total
+        covered, room = 0, require_count("n", n, minimum=0)
+        listed = ((times, 1) for times in self.counts)
+        for times, words in sorted([*listed, *self.left_out], reverse=True):
+            covered += times * min(words, room)
+            room -= min(words, room)
+        return covered / self.total
+
+    def without(self, ids: Iterable[int]) -> "Frequencies":
+        """With the words of these ids among those that are left out."""
+        counts, left_out = list(self.counts), Counter(dict(self.left_out))
+        for id in ids:
+            left_out[counts[id]] += 1
+            counts[id] = 0
+        del left_out[0]
+        return self._replace(counts=tuple(counts), left_out=histogram(left_out))
 
     def resized(self, size: int) -> "Frequencies":
         """For a vocabulary that has gained ids which never occurred."""

@@ -1,203 +1,98 @@
-"""From a model's scores to answers: names, their probabilities, and their places in the text."""
+"""Running a model on to its answers: names, their probabilities, and their places in the text."""
 
-import itertools
-import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.graph.checks import plain_errors
-from kerasvocab.inputs.columns import Inputs, Nested
-from kerasvocab.keras_compat.internals import layers_of
-from kerasvocab.layers import samples, whole_model
-from kerasvocab.layers.lookup import VocabLookup
-from kerasvocab.training import datasets, logits, signature
-from kerasvocab.training.datasets import Examples
-from kerasvocab.training.feeding import Feeder, is_stream, settled
-from kerasvocab.training.heads import Name
-from kerasvocab.training.outputs import Output
-from kerasvocab.training.spans import Span, spans_of
+from kerasvocab.graph.tracing import Traced
+from kerasvocab.inputs.columns import Inputs, Tensors
+from kerasvocab.training import signature
+from kerasvocab.training.feeding import Feeder
+from kerasvocab.training.heads.named import Answer, Named
+from kerasvocab.training.heads.tags import Tags
+from kerasvocab.training.spans import Span
 from kerasvocab.training.stages import Run, Stages
 
 
-class Answer(NamedTuple):
-    """For one output and one batch. With steps, each row's real ones come first."""
-
-    numbers: tf.Tensor  # of the names; -1 is none
-    scores: tf.Tensor
-    lengths: tf.Tensor | None = None
-    starts: tf.Tensor | None = None
-    ends: tf.Tensor | None = None
-    opens_word: tf.Tensor | None = None
-    indents: tf.Tensor | None = None
-
-
 class Answerer:
-    def __init__(self, model: keras.Model, stages: Stages, feeder: Feeder) -> None:
-        self._model, self._stages, self._feeder = model, stages, feeder
-        self._traced: dict[object, Callable[[Examples], Nested]] = {}
+    def __init__(self, stages: Stages, feeder: Feeder) -> None:
+        self._stages, self._heads, self._feeder = stages, stages.heads, feeder
+        self._traced_answers = Traced(lambda x, **options: self._answers(x, **options)[1])
+        self.traced_scores_of_words = Traced(self.scores_of_words)
 
-    def _run(self, inputs: Nested) -> Run:
-        with whole_model.running(self._model):
-            return self._stages.run(inputs)
-
-    @property
-    def _labelled(self) -> list[Output]:
-        return [output for output in self._stages.outputs if output.head]
-
-    def traced(
-        self, function: Callable[..., Nested], spec: Examples, *options: object
-    ) -> Callable[[Examples], Nested]:
-        """`function(inputs, *options)` for batches of (inputs,), traced once."""
-        key = (function.__name__, repr(spec), options)
-        if key not in self._traced:
-            whole_model.check(self._model)
-            graph = tf.function(lambda batch: function(batch[0], *options), autograph=False)
-            self._traced[key] = graph.get_concrete_function(spec)
-        return self._traced[key]
-
-    def has_words(self, inputs: Nested) -> bool:
-        """Whether these inputs, or specs of them, hold lists of words."""
-        parts = zip(tf.nest.flatten(inputs), self._model.inputs, strict=False)
-        ragged = (tf.RaggedTensor, tf.RaggedTensorSpec)
-        return any(isinstance(part, ragged) and not declared.ragged for part, declared in parts)
-
-    def scores_of_words(self, inputs: Nested) -> Nested:
+    def scores_of_words(self, inputs: Tensors) -> Tensors:
         """The outputs, where those for each token have one step for each word instead."""
-        run, flat = self._run(inputs), []
-        for output in self._stages.outputs:
-            scores, tokens = run.values[output.slot], run.tokens_of(output)
-            is_of_words = tokens and tokens.first_ids is not None
+        run, flat = self._stages.run(inputs), []
+        for head in self._heads:
+            scores, tokens = run.values[head.output.slot], run.tokens.get(head)
             flat.append(
-                tokens.answering_steps().take(scores, 0) if tokens and is_of_words else scores
+                tokens.answering_steps().take(scores, 0) if tokens and tokens.words else scores
             )
         return self._stages.packed(flat)
 
-    def are_logits(self, output: Output) -> bool:
-        """The last layer tells, or else the loss, or else the range of the scores on some texts."""
-        known, loss = logits.are_logits(output.slot), self._stages.loss_of(output)
-        if known is None and isinstance(loss, keras.Loss):
-            known = loss.get_config().get("from_logits")
-        if known is not None:
-            return known
-        with tf.init_scope():
-            vocabs = [lookup.vocab for lookup in layers_of(self._model, VocabLookup)]
-            made_up = keras.tree.map_structure(
-                lambda like: samples.made_up_input(like, range(1, 7), vocabs), self._model.input
-            )
-            scores = tf.cast(self._run(made_up).values[output.slot], tf.float32)
-            return bool(tf.reduce_any((scores < 0) | (scores > 1)))
+    def _answers(
+        self, inputs: Tensors, top_k: int | None, places: bool
+    ) -> tuple[Run, list[Answer]]:
+        run = self._stages.run(inputs, places)
+        return run, [
+            head.answer(run.values[head.output.slot], run.tokens.get(head), top_k, places)
+            for head in self._heads.named
+        ]
 
-    def _answer(self, run: Run, output: Output, top_k: int | None, places: bool) -> Answer:
-        head, scores = output.head, run.values[output.slot]
-        assert head is not None
-        scores = scores if scores.shape.rank == len(head.shape) else scores[..., None]
-        numbers, chances = head.decide(head.probabilities(scores, self.are_logits(output)), top_k)
-        tokens = run.tokens_of(output)
-        if tokens is None:
-            return Answer(numbers, chances)
-        steps = tokens.answering_steps(with_start=head.vocab is not None)
-        found = Answer(steps.take(numbers, -1), steps.take(chances, 0), steps.lengths)
-        spans = tokens.spans() if places and head.vocab is None else None
-        if spans is None:
-            return found
-        return Answer(*found[:3], *(steps.take(part, 0) for part in spans))
-
-    def _answers(self, inputs: Nested, top_k: int | None, places: bool) -> list[Answer]:
-        run = self._run(inputs)
-        return [self._answer(run, output, top_k, places) for output in self._labelled]
-
-    def _rows(
-        self, x: Inputs, batch_size: int | None, top_k: int | None, places: bool
-    ) -> list[list[Answer]]:
-        """For each output with labels, an answer of Python values for each text."""
-        if not self._labelled:
-            raise VocabError("The model has no labels. Build it with TextModel(..., labels=names).")
-        x = settled(x)
-        x = x if is_stream(x) else self._feeder.inputs(x)
-        by_output: list[list[Answer]] = [[] for _ in self._labelled]
-        if not is_stream(x) and not datasets.example_count(x):
-            return by_output
-        batches, order = self._feeder.unlabelled(x, batch_size)
-        answer = self.traced(self._answers, batches.spec, top_k, places)
+    def _for_each_text(
+        self,
+        readers: dict[Named, Callable[[Answer], list[Any]]],
+        x: Inputs,
+        batch_size: int | None,
+        **options: bool | int | None,
+    ) -> list[list[Any]]:
+        """What each reader makes of its head's answers, batch by batch, in the texts' order."""
+        found: dict[Named, list[Any]] = {head: [] for head in readers}
+        batches = self._feeder.unlabelled(x, batch_size)
         with plain_errors():
-            for batch in batches.each():
-                for rows, found in zip(by_output, answer(batch), strict=True):
-                    parts = (
-                        itertools.repeat(None) if p is None else p.numpy().tolist() for p in found
-                    )
-                    rows += map(Answer, *parts)
-        if order is None:
-            return by_output
-        return [[rows[place] for place in np.argsort(order)] for rows in by_output]
+            for (inputs,) in batches.each():
+                answers = zip(
+                    self._heads.named, self._traced_answers(inputs, **options), strict=True
+                )
+                for head, answer in answers:
+                    if head in readers:
+                        found[head] += readers[head](answer)
+        if batches.order is None:
+            return list(found.values())
+        return [[rows[place] for place in np.argsort(batches.order)] for rows in found.values()]
 
     def labels(
         self, x: Inputs, top_k: int | None, batch_size: int | None
     ) -> list[Any] | dict[str, list[Any]]:
+        if not self._heads.named:
+            raise VocabError("The model has no labels. Build it with TextModel(..., labels=names).")
         top_k = None if top_k is None else require_count("top_k", top_k)
-        named = {}
-        for rows, output in zip(
-            self._rows(x, batch_size, top_k, False), self._labelled, strict=True
-        ):
-            names = output.head.names if output.head else ()
-            named[output.name] = [
-                _named(row.numbers, names)
-                if row.lengths is None
-                else [_named(step, names) for step in row.numbers[: row.lengths]]
-                for row in rows
-            ]
-        return named if len(self._stages.outputs) > 1 else named.popitem()[1]
+        readers = {head: head.listed for head in self._heads.named}
+        found = self._for_each_text(readers, x, batch_size, top_k=top_k, places=False)  # type: ignore[arg-type]
+        by_name = {head.output.name: rows for head, rows in zip(readers, found, strict=True)}
+        return by_name if len(self._heads) > 1 else found[0]
 
     def spans(self, x: Inputs, batch_size: int | None) -> list[list[Span]]:
-        taggers = [
-            (number, output.head)
-            for number, output in enumerate(self._labelled)
-            if output.padded_by
-            and output.head
-            and not (output.head.vocab or output.head.multi_label)
-        ]
+        taggers = [head for head in self._heads if isinstance(head, Tags)]
         if len(taggers) != 1:
             raise VocabError(
                 "predict_spans needs one output with labels and a step for each token."
             )
-        ((number, head),) = taggers
-        found = []
-        for row in self._rows(x, batch_size, None, True)[number]:
-            if row.starts is None:
-                raise VocabError(
-                    "Spans need raw texts, not lists of words, and rules that let offsets be "
-                    "found. vocab.offsets(text) says what is in the way."
-                )
-            tags = [str(head.names[n]) for n in row.numbers[: row.lengths]]
-            starts = list(map(operator.add, row.starts, row.indents or ()))
-            found.append(spans_of(tags, starts, row.ends or (), row.opens_word or ()))
-        return found
+        return self._for_each_text(
+            {taggers[0]: taggers[0].spans}, x, batch_size, top_k=None, places=True
+        )[0]
 
-    def for_export(self, inputs: Nested) -> tuple[Nested, dict[str, tf.Tensor]]:
-        run, outputs = self._run(inputs), self._stages.outputs
+    def for_export(self, inputs: Tensors) -> tuple[Tensors, dict[str, tf.Tensor]]:
+        heads, outputs = self._heads.named, self._stages.plan.outputs
+        run, answers = self._answers(inputs, None, places=bool(heads))
         raw = self._stages.packed([run.values[output.slot] for output in outputs])
-        named = signature.for_server(raw, outputs)
-        for output in self._labelled:
-            assert output.head is not None
-            found = self._answer(run, output, None, True)
-            added = {"label": output.head.named(found.numbers), "score": found.scores}
-            if found.lengths is not None:
-                added |= (
-                    {"start": found.starts, "end": found.ends} if found.starts is not None else {}
-                )
-                added = {key: signature.widened(value, output) for key, value in added.items()}
-                added["length"] = found.lengths
+        named = signature.for_server(raw, outputs, has_labels=bool(heads))
+        for head, answer in zip(heads, answers, strict=True):
+            added = head.exported(answer)
             is_plain = len(outputs) == 1 and not added.keys() & named.keys()
-            named |= {(key if is_plain else f"{output.name}_{key}"): v for key, v in added.items()}
+            named |= {(k if is_plain else f"{head.output.name}_{k}"): v for k, v in added.items()}
         return raw, named
-
-
-def _named(numbers: int | list[int], names: Sequence[Name]) -> Name | list[Name] | None:
-    """None is for a word that was cut off."""
-    if isinstance(numbers, list):
-        return [names[number] for number in numbers if number >= 0]
-    return names[numbers] if numbers >= 0 else None

@@ -1,6 +1,6 @@
 """Batches of texts of about the same length, so that little of a batch is padding."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -9,13 +9,13 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.inputs import columns
 from kerasvocab.inputs import texts as text_inputs
-from kerasvocab.inputs.columns import Inputs, Nested, Targets
+from kerasvocab.inputs.columns import Inputs, Targets, Tensors
 from kerasvocab.training import datasets
 
 _BATCHES_PER_POOL = 100  # sorted together: more pads less, and fewer mixes the batches more
 
 
-def text_lengths(inputs: Nested) -> tf.Tensor:
+def text_lengths(inputs: Tensors) -> tf.Tensor:
     """Each example's bytes of text: a stand-in for its tokens that needs no vocabulary."""
     strings = [part for part in keras.tree.flatten(inputs) if part.dtype == tf.string]
     if not strings:
@@ -39,7 +39,8 @@ def batch_by_length(
     Args:
         texts: The texts, or a dict or DataFrame of a model's inputs. Or an unbatched
             `tf.data.Dataset` of examples, which is shuffled within a window of 400 batches.
-        labels: A number or a name for each text, or a list of them, or a dict of such columns.
+        labels: A number or a name for each text, or a list of them, or a dict or DataFrame of
+            such columns.
         sample_weight: One weight a text.
         batch_size: The number of examples in a batch. One batch may have fewer.
         seed: Makes the order repeatable.
@@ -65,7 +66,7 @@ def batch_by_length(
         rows = tf.data.Dataset.range(count).shuffle(max(count, 1), seed=seed)
         pools = rows.batch(pool_size).map(lambda batch: datasets.select(examples, batch))
 
-    def cut(*parts: Nested) -> tf.data.Dataset:
+    def cut(*parts: Tensors) -> tf.data.Dataset:
         pool = parts[0] if len(parts) == 1 else parts
         order = tf.argsort(text_lengths(parts[0]), stable=True)
         rows = tf.data.Dataset.from_tensor_slices(order).batch(batch_size)
@@ -81,18 +82,16 @@ def batch_by_length(
     return batches.apply(tf.data.experimental.assert_cardinality(-(-count // batch_size)))
 
 
-def _examples(texts: Any, labels: Targets | None, sample_weight: Targets | None) -> Nested:
+def _examples(texts: Any, labels: Targets | None, sample_weight: Targets | None) -> Tensors:
     if labels is None and sample_weight is not None:
         raise VocabError("sample_weight needs labels.")
     if names := list(texts) if isinstance(texts, dict) else text_inputs.column_names(texts):
-        inputs: Nested = {name: _column(texts[name]) for name in names}
+        inputs: Tensors = {name: _column(texts[name]) for name in names}
     else:
         inputs = text_inputs.as_tensor(text_inputs.many(texts))
         inputs = inputs if isinstance(inputs, tf.RaggedTensor) else text_inputs.as_column(inputs)
     targets = [
-        {name: columns.labels(values) for name, values in part.items()}
-        if isinstance(part, Mapping)
-        else columns.labels(part)
+        columns.as_columns(part) or columns.labels(part)
         for part in (labels, sample_weight)
         if part is not None
     ]

@@ -2,21 +2,21 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from typing import TypeVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.inputs.columns import Nested
+from kerasvocab.inputs.columns import Examples, Tensors
 
-Examples: TypeAlias = Nested  # tensors that all have one length
+Structure = TypeVar("Structure", bound=Tensors)
 RUN_BATCHES = 16
-_RUN = tf.TensorSpec([None, None], tf.string)
+RUN = tf.TensorSpec([None, None], tf.string)
 
 
-def example_count(examples: Examples) -> int:
+def example_count(examples: Tensors) -> int:
     sizes = {int(part.shape[0]) for part in keras.tree.flatten(examples)}
     if len(sizes) > 1:
         raise VocabError(
@@ -25,7 +25,14 @@ def example_count(examples: Examples) -> int:
     return sizes.pop()
 
 
-def select(examples: Examples, rows: tf.Tensor | np.ndarray) -> Examples:
+def size_of(batch: Tensors) -> tf.Tensor | int:
+    first = tf.nest.flatten(batch)[0]
+    if first.shape[0] is not None:
+        return first.shape[0]
+    return first.nrows(tf.int32) if isinstance(first, tf.RaggedTensor) else tf.shape(first)[0]
+
+
+def select(examples: Structure, rows: tf.Tensor | np.ndarray) -> Structure:
     def chosen(part: tf.Tensor | tf.RaggedTensor) -> tf.Tensor | tf.RaggedTensor:
         if isinstance(part, tf.Tensor):  # several times as quick to call
             return tf.raw_ops.GatherV2(params=part, indices=rows, axis=0)
@@ -46,18 +53,6 @@ def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
     return dataset.with_options(options)
 
 
-def spec_of(batch: Examples) -> Examples:
-    """For batches of any size."""
-
-    def spec(part: tf.Tensor | tf.RaggedTensor) -> tf.TypeSpec:
-        shape = [None, *part.shape[1:]]
-        if isinstance(part, tf.RaggedTensor):
-            return tf.RaggedTensorSpec(shape, part.dtype, part.ragged_rank, part.row_splits.dtype)
-        return tf.TensorSpec(shape, part.dtype)
-
-    return tf.nest.map_structure(spec, batch)
-
-
 def generated(
     batches: Callable[[], Iterable[Examples]], spec: Examples, count: int | None
 ) -> tf.data.Dataset:
@@ -74,29 +69,23 @@ def generated(
     return untuned(dataset.prefetch(4))
 
 
-def for_runs(
-    function: Callable[[Examples], Examples], spec: Examples
-) -> Callable[[tf.Tensor], tf.Tensor]:
-    """`function` for a run of serialized batches, which can differ in their shapes."""
-
-    def each(run: tf.Tensor) -> tf.Tensor:
-        return tf.map_fn(
-            lambda batch: _serialized(function(_parsed(batch, spec))),
-            run,
-            parallel_iterations=1,
-            infer_shape=False,
-        )
-
-    return tf.function(each, autograph=False).get_concrete_function(_RUN)
+def map_run(function: Callable[[Examples], Examples], run: tf.Tensor, spec: Examples) -> tf.Tensor:
+    """`function` on each of some serialized batches, which can differ in their shapes."""
+    return tf.map_fn(
+        lambda batch: _serialized(function(_parsed(batch, spec))),
+        run,
+        parallel_iterations=1,
+        infer_shape=False,
+    )
 
 
 def mapped_in_runs(
     batches: tf.data.Dataset, function: Callable[[tf.Tensor], tf.Tensor], spec: Examples, count: int
 ) -> tf.data.Dataset:
-    """As `generated`, with one call of Python for several batches. `function` is `for_runs`'s."""
+    """As `generated`, with one call of Python for several batches. `function` takes a run."""
     plain = tf.autograph.experimental.do_not_convert
     runs = untuned(batches.map(plain(lambda *batch: _serialized(batch))).batch(RUN_BATCHES))
-    done = tf.data.Dataset.from_generator(lambda: map(function, runs), output_signature=_RUN)
+    done = tf.data.Dataset.from_generator(lambda: map(function, runs), output_signature=RUN)
     dataset = done.prefetch(1).unbatch().map(plain(lambda batch: _parsed(batch, spec)))
     return untuned(dataset.apply(tf.data.experimental.assert_cardinality(count)).prefetch(2))
 

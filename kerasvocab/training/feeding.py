@@ -1,11 +1,10 @@
-"""From the data that users pass to `fit` and `predict`, to batches for the numeric stage."""
+"""From the data that users pass to `fit` and `predict`, to batches for the device's stage."""
 
-import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,16 +12,16 @@ import tensorflow as tf
 
 from kerasvocab.errors import VocabError
 from kerasvocab.graph.checks import plain_errors
-from kerasvocab.inputs import columns
-from kerasvocab.inputs.columns import Inputs, Nested, Targets
-from kerasvocab.inputs.texts import column_names
+from kerasvocab.graph.tracing import Traced, spec_of
+from kerasvocab.inputs import columns, nesting
+from kerasvocab.inputs.columns import Examples, Inputs, Targets, Tensors
+from kerasvocab.keras_compat import internals
 from kerasvocab.keras_compat.internals import layers_of
-from kerasvocab.layers import whole_model
-from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.models.check import check
+from kerasvocab.models.plan import plan_of
 from kerasvocab.training import datasets
 from kerasvocab.training.batching import text_lengths
-from kerasvocab.training.datasets import Examples
-from kerasvocab.training.outputs import Output
+from kerasvocab.training.heads.base import Head, flat_values, require_each
 from kerasvocab.training.stages import Encoded, Stages
 from kerasvocab.util import forks
 
@@ -30,37 +29,18 @@ _CHECKED_AT_ONCE = 1024
 
 
 class Batches(NamedTuple):
-    """Raw batches of (inputs, *targets)."""
+    """Batches of (inputs, targets, weights), or of the first one or two, as tensors."""
 
     each: Callable[[], Iterable[Examples]]  # one pass
     spec: Examples
     size: int | None  # the number of batches
     dataset: tf.data.Dataset | None = None  # the same, where it needs no Python
+    order: np.ndarray | None = None  # the rows' places in the user's data, if they were sorted
 
-
-@dataclasses.dataclass
-class Ready:
-    """Examples that are tensors already, and have been checked."""
-
-    examples: Examples
-
-
-def _of_dataset(dataset: tf.data.Dataset) -> Batches:
-    count = int(dataset.cardinality())
-    return Batches(lambda: dataset, dataset.element_spec, count if count > 0 else None, dataset)
-
-
-def settled(x: Inputs) -> Inputs:
-    """A generator of single texts becomes a list. One of batches stays a stream."""
-    forks.require_tensorflow()
-    if not isinstance(x, Iterator):
-        return x
-    first = list(itertools.islice(x, 1))
-    if not first:
-        raise VocabError("There are no examples: the generator is empty or used up.")
-    is_batch = isinstance(first[0], Iterable) and not isinstance(first[0], str | bytes)
-    is_batch = is_batch and getattr(first[0], "shape", None) != ()
-    return itertools.chain(first, x) if is_batch else [*first, *x]
+    @classmethod
+    def of_dataset(cls, dataset: tf.data.Dataset) -> "Batches":
+        count = int(dataset.cardinality())
+        return cls(lambda: dataset, dataset.element_spec, count if count > 0 else None, dataset)
 
 
 def is_stream(data: object) -> bool:
@@ -79,60 +59,59 @@ def has_several_workers(model: keras.Model) -> bool:
 
 
 class Feeder:
-    def __init__(self, model: keras.Model, stages: Stages) -> None:
-        self._model, self._stages = model, stages
-        self._traced: dict[object, Callable[..., Examples]] = {}
+    """Its graphs depend on the loss, so each `compile` makes a new one."""
 
-    def forget(self) -> None:
-        """The form of the labels depends on the loss, so a new `compile` needs new traces."""
-        self._traced.clear()
+    def __init__(self, stages: Stages) -> None:
+        self._stages, self._heads, self._model = stages, stages.heads, stages.plan.model
+        self._encode = Traced(stages.encode)
+        self._encode_run = Traced(_encode_run)
+
+    @property
+    def _purposes(self) -> list[nesting.Purpose]:
+        return self._stages.plan.purposes(any(head.tags_words for head in self._heads))
+
+    def inputs(self, x: Inputs) -> Tensors:
+        return columns.model_inputs(self._model.input, x, self._purposes)
 
     def examples(
-        self, x: Inputs, y: Targets | None = None, sample_weight: Targets | None = None
-    ) -> tuple[Examples, ...]:
-        """(inputs, *targets) as tensors."""
+        self,
+        x: Inputs,
+        y: Targets | None = None,
+        sample_weight: Targets | None = None,
+        *,
+        first_row: tf.Tensor | int = 0,
+    ) -> Examples:
+        """The one way from the user's containers to checked tensors."""
         if y is None and sample_weight is not None:
             raise VocabError("sample_weight needs labels.")
-        outputs, targets = self._stages.outputs, []
-        if len(outputs) > 1 and column_names(y):
-            y = {name: cast(Any, y)[name] for name in column_names(y)}
-        if y is not None:
-            targets.append(outputs.map(self._labels, y))
-        if sample_weight is not None:
-            targets.append(outputs.map(lambda rows, _: columns.numbers(rows), sample_weight))
-        return self.inputs(x), *targets
 
-    def inputs(self, x: Inputs) -> Nested:
-        return columns.model_inputs(self._model.input, x, self._stages.is_tagger)
+        def weights(_: Head, values: Targets) -> columns.Batch:
+            given = columns.numbers(values)
+            is_finite = tf.math.is_finite(tf.cast(flat_values(given), tf.float32))
+            return require_each(given, is_finite, first_row, "is no `sample_weight`.")
 
-    def _labels(self, values: Targets, output: Output) -> columns.Batch:
-        head, has_steps = output.head, self._stages.takes_token_labels(output)
-        if head is None:
-            if tf.is_tensor(values) and values.dtype == tf.string:  # type: ignore[union-attr]
-                raise VocabError(
-                    "To train on names, give them to the model: TextModel(..., labels=names)."
-                )
-            return columns.numbers(values, as_rows=has_steps)
-        # Lists of whole numbers are names if the names are numbers, and else rows of 0 and 1.
-        lists_names = head.multi_label and all(isinstance(name, int) for name in head.names)
-        return head.targets(columns.labels(values, as_rows=has_steps or lists_names))
+        parts = [
+            (lambda head, values: head.targets(values, first_row), y),
+            (weights, sample_weight),
+        ]
+        return self.inputs(x), *(self._heads.map(*part) for part in parts if part[1] is not None)
 
-    def split(
-        self, x: Inputs, y: Targets | None, sample_weight: Targets | None, share: float
-    ) -> tuple["Ready", "Ready"]:
-        """The last examples are held out, as in Keras."""
-        if is_stream(x):
-            raise VocabError("validation_split cannot divide a dataset. Pass validation_data.")
+    def check(self, inputs: Tensors | None = None) -> None:
+        """The padding check, which tries code that it does not know on the user's own batch."""
+        check(plan_of(self._model), None if inputs is None else ((inputs,), {}))
+
+    def held(self, x: Inputs, y: Targets | None, sample_weight: Targets | None) -> Examples:
+        """All examples at once. A wrong count of tags is refused while the rows are in order."""
         examples = self.examples(x, y, sample_weight)
         count = datasets.example_count(examples)
-        cut = math.floor(count * (1.0 - share))
-        if not 0 < cut < count:
-            raise VocabError(f"validation_split={share} leaves one side of {count} examples empty.")
-        self._check_labels(examples)
-        first, rest = np.split(np.arange(count), [cut])
-        return Ready(datasets.select(examples, first)), Ready(datasets.select(examples, rest))
+        self.check(examples[0])
+        if y is not None and any(head.has_tokens for head in self._heads):
+            for start in range(0, count, _CHECKED_AT_ONCE):
+                rows = np.arange(start, min(start + _CHECKED_AT_ONCE, count))
+                self.encode(datasets.select(examples, rows), start)
+        return examples
 
-    def batches(
+    def labelled(
         self,
         x: Inputs,
         y: Targets | None,
@@ -140,157 +119,184 @@ class Feeder:
         batch_size: int | None,
         *,
         shuffle: bool = False,
-    ) -> Batches:
-        x = settled(x)
-        if not is_stream(x):
-            examples = x.examples if isinstance(x, Ready) else self.examples(x, y, sample_weight)
-            count = _count(examples)
-            if not isinstance(x, Ready):
-                self._check_labels(examples)
-            rows = tf.data.Dataset.range(count)
-            rows = rows.shuffle(count, seed=datasets.random_seed()) if shuffle else rows
-            chosen = rows.batch(batch_size or 32).map(functools.partial(datasets.select, examples))
-            return _of_dataset(datasets.untuned(chosen))
-        if y is not None or sample_weight is not None:
-            raise VocabError("A dataset must yield its own labels and weights, as (texts, labels).")
-        return self._stream(x, batch_size, shuffle, self._from_batch)
+        validation_split: float = 0.0,
+        validation_batch_size: int | None = None,
+    ) -> list[Batches]:
+        """The batches. With a `validation_split`, also those of the last examples, as in Keras."""
+        if is_stream(x := self._listed_unless_batches(x)):
+            if y is not None or sample_weight is not None:
+                raise VocabError(
+                    "A dataset must yield its own labels and weights, as (texts, labels)."
+                )
+            if validation_split:
+                raise VocabError("validation_split cannot divide a dataset. Pass validation_data.")
+            return [self._stream(x, batch_size, shuffle, part_count=3)]
+        examples = self.held(x, y, sample_weight)
+        if not (count := datasets.example_count(examples)):
+            raise VocabError("There are no examples: the inputs are empty.")
+        cut = math.floor(count * (1.0 - validation_split))
+        if validation_split and not 0 < cut < count:
+            raise VocabError(
+                f"validation_split={validation_split} leaves one side of {count} examples empty."
+            )
+        first, rest = tf.data.Dataset.range(cut), tf.data.Dataset.range(cut, count)
+        first = first.shuffle(cut, seed=datasets.random_seed()) if shuffle else first
+        sides = [
+            first.batch(batch_size or 32),
+            rest.batch(validation_batch_size or batch_size or 32),
+        ]
+        select = functools.partial(datasets.select, examples)
+        return [
+            Batches.of_dataset(datasets.untuned(rows.map(select)))
+            for rows in sides[: 1 + bool(validation_split)]
+        ]
 
-    def unlabelled(
-        self, x: Nested, batch_size: int | None, *, may_sort: bool = True
-    ) -> tuple[Batches, np.ndarray | None]:
-        """For predictions, from a stream or from `inputs`. Also the order, if that has changed.
-
-        It makes no dataset, which takes longer to start than a batch to run.
-        """
-        if is_stream(x):
-            convert = functools.partial(self._from_batch, labelled=False)
-            return self._stream(x, batch_size, False, convert), None
-        examples, size = (x,), batch_size or 32
-        count = _count(examples)
-        sorts = may_sort and count > size and _gains_from_sorting(self._model)
-        order = np.argsort(text_lengths(x), kind="stable") if sorts else None
+    def unlabelled(self, x: Inputs, batch_size: int | None, *, may_sort: bool = True) -> Batches:
+        """For predictions. It makes no dataset, which takes longer to start than a batch to run."""
+        if is_stream(x := self._listed_unless_batches(x)):
+            return self._stream(x, batch_size, False, part_count=1)
+        examples, size = self.held(x, None, None), batch_size or 32
+        count = datasets.example_count(examples)
+        sorts = may_sort and count > size and self._gains_from_sorting()
+        order = np.argsort(text_lengths(examples), kind="stable") if sorts else None
         rows = np.arange(count) if order is None else order
 
         def each() -> Iterator[Examples]:
-            if count <= size and order is None:
-                yield examples
-                return
             for start in range(0, count, size):
-                yield datasets.select(examples, rows[start : start + size])
+                yield (
+                    examples
+                    if count <= size
+                    else datasets.select(examples, rows[start : start + size])
+                )
 
-        return Batches(each, datasets.spec_of(examples), math.ceil(count / size)), order
+        return Batches(each, spec_of(examples), math.ceil(count / size), order=order)
 
-    def _from_batch(self, batch: object, labelled: bool = True) -> tuple[Examples, ...]:
-        parts = batch if isinstance(batch, tuple) else (batch,)
-        if len(self._model.inputs) > 1 and not keras.tree.is_nested(parts[0]):
-            return self.examples(parts)
-        return self.examples(*parts if labelled else parts[:1])
+    def _listed_unless_batches(self, x: Inputs) -> Inputs:
+        """A generator of single texts, or of lists of words, becomes a list."""
+        forks.require_tensorflow()
+        if not isinstance(x, Iterator):
+            return x
+        head = list(itertools.islice(x, 1))
+        if not head:
+            raise VocabError("There are no examples: the generator is empty or used up.")
+        is_one = not isinstance(head[0], Iterable) or isinstance(head[0], str | bytes)
+        if isinstance(head[0], list) and len(self._model.inputs) == 1:
+            head += itertools.islice(x, nesting.SAMPLE_ROWS - 1)
+            is_one = nesting.layout_of(head, self._purposes[0], is_stream=True) == "words"
+        is_one = is_one or getattr(head[0], "shape", None) == ()
+        return [*head, *x] if is_one else itertools.chain(head, x)
 
-    def _stream(
-        self, x: Any, batch_size: int | None, shuffle: bool, convert: Callable[[object], Examples]
-    ) -> Batches:
+    def _stream(self, x: Any, batch_size: int | None, shuffle: bool, part_count: int) -> Batches:
+        def converted(first_row: Any, batch: object) -> tuple[Any, Examples]:
+            """The next batch's first row, and this one as tensors."""
+            parts = batch if isinstance(batch, tuple) else (batch,)
+            if len(self._model.inputs) > 1 and not keras.tree.is_nested(parts[0]):
+                parts = (parts,)
+            examples = self.examples(*parts[:part_count], first_row=first_row)
+            return (first_row + datasets.size_of(examples)) % (1 << 30), examples
+
         if isinstance(x, tf.data.Dataset):
+            self.check()
             if any(spec.shape.rank == 0 for spec in tf.nest.flatten(x.element_spec)):
                 x = x.ragged_batch(batch_size or 32)
-            return _of_dataset(
-                x.map(tf.autograph.experimental.do_not_convert(lambda *parts: convert(parts)))
+            return Batches.of_dataset(
+                x.scan(0, tf.autograph.experimental.do_not_convert(converted))
             )
         if isinstance(x, keras.utils.PyDataset):
             first, count = x[0], x.num_batches
-            each = functools.partial(
-                _epoch, x, np.random.default_rng(datasets.random_seed()), shuffle
-            )
+            random = np.random.default_rng(datasets.random_seed())
+            raw = functools.partial(_epoch, x, random, shuffle)
         else:
             first, count = next(x), None
-            each = functools.partial(iter, itertools.chain([first], x))
+            raw = functools.partial(iter, itertools.chain([first], x))
+        inputs, *targets = _with_float_targets(converted(0, first)[1])
+        self.check(inputs)
+        spec = (spec_of(inputs), *(self._heads.map(_of_any_width, spec_of(y)) for y in targets))
 
-        def uniform(batch: object) -> Examples:
-            """Python's numbers may be whole in one batch and not in the next."""
-            inputs, *targets = convert(batch)
-            return inputs, *tf.nest.map_structure(_as_floats, targets)
+        def each() -> Iterator[Examples]:
+            row = 0
+            for batch in raw():
+                row, examples = converted(row, batch)
+                yield _fitting(_with_float_targets(examples), spec)
 
-        inputs, *targets = datasets.spec_of(uniform(first))
-        targets = [self._stages.outputs.map(self._of_any_width, target) for target in targets]
-        spec = (inputs, *targets)
-        return Batches(lambda: (_fitting(uniform(batch), spec) for batch in each()), spec, count)
+        return Batches(each, spec, count)
 
-    def _of_any_width(self, spec: tf.TypeSpec, output: Output) -> tf.TypeSpec:
-        """Labels for each token may be padded batch by batch."""
-        is_table = isinstance(spec, tf.TensorSpec) and spec.shape.rank > 1
-        if is_table and self._stages.takes_token_labels(output) and output.shape[1] is None:
-            return tf.TensorSpec([None, None, *spec.shape[2:]], spec.dtype)
-        return spec
+    def _options(self, exact_widths: bool = False, **options: Hashable) -> dict[str, Hashable]:
+        """Widths are rounded up for XLA, unless a penalty on activity would count the padding."""
+        layers = layers_of(self._model, keras.Layer) if self._model.jit_compile else []
+        may_round = layers and not any(layer.activity_regularizer for layer in layers)
+        return {**options, "coarse_widths": bool(may_round and not exact_widths)}
 
-    def _check_labels(self, examples: tuple[Examples, ...]) -> None:
-        """A wrong count is refused before training, and while the rows are in the user's order."""
-        if len(examples) < 2 or not self._stages.is_tagger:
-            return
-        encode = self._encoder(datasets.spec_of(examples))
-        rows = np.arange(datasets.example_count(examples))
-        for start in range(0, len(rows), _CHECKED_AT_ONCE):
-            with plain_errors():
-                batch = datasets.select(examples, rows[start : start + _CHECKED_AT_ONCE])
-                encode(batch, tf.constant(start))
-
-    def _encoder(
-        self, spec: Examples, *, training: bool = False, exact_widths: bool = False
-    ) -> Callable[..., Examples]:
-        """The host stage as a function of a batch and its first row's number."""
-        model = self._model
-        whole_model.check(model)
-        coarse = bool(model.jit_compile) and not exact_widths and _ignores_padding(model)
-        key = (repr(spec), training, coarse)
-        if key not in self._traced:
-            encode = functools.partial(self._stages.encode, training=training, coarse_widths=coarse)
-            function = tf.function(lambda *given: encode(*given), autograph=False)
-            self._traced[key] = function.get_concrete_function(spec, tf.TensorSpec([], tf.int32))
-        return self._traced[key]
-
-    def encode_one(self, batch: Examples, **options: bool) -> Examples:
+    def encode(self, batch: Examples, first_row: int = 0, **options: Any) -> Examples:
+        """The host stage."""
+        given = (batch, tf.constant(first_row))
         with plain_errors():
-            return self._encoder(datasets.spec_of(batch), **options)(batch, tf.constant(0))
+            return self._encode.graph(*given, **self._options(**options))(*given)
 
-    def each_encoded(self, batches: Batches, **options: bool) -> Iterator[Examples]:
-        encode, first_row = self._encoder(batches.spec, **options), 0
+    def encode_all(
+        self, x: Inputs, y: Targets | None, sample_weight: Targets | None, **options: Any
+    ) -> tuple[Tensors | None, ...]:
+        """As one batch of inputs, targets and weights."""
+        examples = self.examples(x, y, sample_weight)
+        self.check(examples[0])
+        return keras.utils.unpack_x_y_sample_weight(self.encode(examples, **options))
+
+    def each_encoded(self, batches: Batches, **options: Any) -> Iterator[Examples]:
+        first_row = 0
         for batch in batches.each():
-            with plain_errors():
-                encoded = encode(batch, tf.constant(first_row))
-            yield encoded
-            first_row = (first_row + tf.nest.flatten(batch)[0].shape[0]) % (1 << 30)
+            yield self.encode(batch, first_row, **options)
+            first_row = (first_row + int(datasets.size_of(batch))) % (1 << 30)
 
-    def encoded(self, batches: Batches, **options: bool) -> tf.data.Dataset:
-        """The host stage runs outside the pipeline's graph.
+    def dataset(self, batches: Batches, **options: Any) -> tf.data.Dataset:
+        """Encoded batches for Keras's loops. The host stage runs outside the pipeline's graph.
 
         Inside it, a tokenizer would be optimized anew for every iterator, which adds about a
         second to each epoch.
         """
-        encode = self._encoder(batches.spec, **options)
+        encode = self._encode.graph(batches.spec, tf.constant(0), **self._options(**options))
         if has_several_workers(self._model):  # they shard a dataset by rewriting its graph
             raw = batches.dataset
-            raw = (
-                datasets.generated(batches.each, batches.spec, batches.size) if raw is None else raw
-            )
+            raw = datasets.generated(*batches[:3]) if raw is None else raw
             return raw.map(lambda *parts: encode(parts, tf.constant(0))).prefetch(4)
         spec = tf.nest.map_structure(tf.type_spec_from_value, encode.structured_outputs)  # type: ignore[attr-defined]
         if batches.dataset is not None and batches.size and self._suits_runs(batches):
-            if encode not in self._traced:
-                from_start = lambda batch: encode(batch, tf.constant(0))  # noqa: E731
-                self._traced[encode] = datasets.for_runs(from_start, batches.spec)
-            return datasets.mapped_in_runs(
-                batches.dataset, self._traced[encode], spec, batches.size
-            )
-        each = functools.partial(self.each_encoded, batches, **options)
-        return datasets.generated(each, spec, batches.size)
+            function = self._encode_run.graph(datasets.RUN, encode=encode)
+            return datasets.mapped_in_runs(batches.dataset, function, spec, batches.size)
+        return datasets.generated(lambda: self.each_encoded(batches, **options), spec, batches.size)
 
     def _suits_runs(self, batches: Batches) -> bool:
         """Many small batches. A tagger's errors need row numbers, which a run does not keep."""
         sizes = (part.shape[1:].num_elements() or 1 for part in tf.nest.flatten(batches.spec))
         is_many = (batches.size or 0) >= 4 * datasets.RUN_BATCHES
-        return is_many and max(sizes) <= 1024 and not self._stages.is_tagger
+        return is_many and max(sizes) <= 1024 and not any(head.has_tokens for head in self._heads)
+
+    def _gains_from_sorting(self) -> bool:
+        is_stateful = any(layer.stateful for layer in layers_of(self._model, keras.layers.RNN))
+        has_text = any(tensor.dtype == "string" for tensor in self._model.inputs)
+        varies = any(pad.pad_to == "longest" for pad in self._stages.plan.pads)
+        return varies and has_text and not is_stateful
 
 
-def _as_floats(target: columns.Batch) -> columns.Batch:
-    return target if target.dtype == tf.string else tf.cast(target, keras.config.floatx())
+def _encode_run(run: tf.Tensor, encode: tf.types.experimental.ConcreteFunction) -> tf.Tensor:
+    spec = encode.structured_input_signature[0][0]
+    return datasets.map_run(lambda batch: encode(batch, tf.constant(0)), run, spec)
+
+
+def _of_any_width(head: Head, spec: tf.TypeSpec) -> tf.TypeSpec:
+    """Labels for each token may be padded batch by batch."""
+    is_table = isinstance(spec, tf.TensorSpec) and spec.shape.rank > 1
+    if is_table and head.has_tokens and head.output.shape[1] is None:
+        return tf.TensorSpec([None, None, *spec.shape[2:]], spec.dtype)
+    return spec
+
+
+def _with_float_targets(examples: Examples) -> Examples:
+    """Python's numbers may be whole in one batch and not in the next."""
+
+    def as_floats(target: columns.Batch) -> columns.Batch:
+        return target if target.dtype == tf.string else tf.cast(target, keras.config.floatx())
+
+    return examples[0], *tf.nest.map_structure(as_floats, examples[1:])
 
 
 def _fitting(batch: Examples, spec: Examples) -> Examples:
@@ -305,32 +311,16 @@ def _fitting(batch: Examples, spec: Examples) -> Examples:
     return batch
 
 
-def _count(examples: Examples) -> int:
-    if not (count := datasets.example_count(examples)):
-        raise VocabError("There are no examples: the inputs are empty.")
-    return count
-
-
 def _epoch(
     stream: keras.utils.PyDataset, random: np.random.Generator, shuffle: bool
 ) -> Iterator[object]:
     stream.on_epoch_begin()
     count = stream.num_batches
-    numbers = itertools.count() if count is None else range(count)
-    yield from map(
-        stream.__getitem__, random.permutation(count).tolist() if shuffle and count else numbers
-    )
+    if stream.workers > 1 or stream.use_multiprocessing:
+        yield from internals.batches_by_workers(stream, shuffle, int(random.integers(1 << 31)))
+    else:
+        numbers = itertools.count() if count is None else range(count)
+        yield from map(
+            stream.__getitem__, random.permutation(count).tolist() if shuffle and count else numbers
+        )
     stream.on_epoch_end()
-
-
-def _gains_from_sorting(model: keras.Model) -> bool:
-    is_stateful = any(layer.stateful for layer in layers_of(model, keras.layers.RNN))
-    has_text = any(tensor.dtype == "string" for tensor in model.inputs)
-    varies = any(pad.pad_to == "longest" for pad in layers_of(model, MaskedPad))
-    return varies and has_text and not is_stateful
-
-
-def _ignores_padding(model: keras.Model) -> bool:
-    """The check compares outputs only, and a penalty on activity would count the padding too."""
-    is_penalized = any(layer.activity_regularizer for layer in layers_of(model, keras.Layer))
-    return whole_model.is_independent(model) and not is_penalized

@@ -9,16 +9,21 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.graph import arrays
 from kerasvocab.graph.checks import plain_errors
+from kerasvocab.graph.tracing import Traced
 from kerasvocab.inputs import columns, texts
-from kerasvocab.inputs.columns import Inputs, Nested
+from kerasvocab.inputs.columns import Inputs, Tensors
+from kerasvocab.models.adoption import ChecksItself
+from kerasvocab.models.check import check
+from kerasvocab.models.plan import plan_of
 from kerasvocab.training import datasets
-from kerasvocab.training.next_token import Plan
+from kerasvocab.training.next_token import NextToken
+from kerasvocab.training.signature import HasSignature
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util.progress import Progress
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class Generate(keras.Model):
+class Generate(ChecksItself, HasSignature, keras.Model):
     """Takes prompts and returns the new text alone. Its export's output is `text`.
 
     A row stops at its vocabulary's end token, or after `max_tokens`. The model sees the last
@@ -66,46 +71,51 @@ class Generate(keras.Model):
         self.seed = None if seed is None else require_count("seed", seed, minimum=0)
         self.model = model
         self.start_word, self.end_word = start_word, end_word
-        self._plan = Plan(model, start_word, end_word)
-        self._decoder = self._plan.vocab.decoder
+        self._next_token = NextToken(model, start_word, end_word)
+        self._traced = Traced(lambda x, row, settings: self(x, first_row=row))
+        self._decoder = self._next_token.vocab.decoder
         self.supports_jit = False
         self.built = True
 
     @property
     def checked_model(self) -> keras.Model:
-        """The one that has to be independent of its batch neighbours."""
+        """Keras stores weights under the first attribute that holds them, which is this one."""
         return self.model
 
     @property
-    def declared_input(self) -> Nested:
+    def declared_input(self) -> Tensors:
         """The symbolic inputs that the prompts stand for."""
-        tensors = [slot.tensor for slot in self._plan.prompted]
+        tensors = [slot.tensor for slot in self._next_token.prompted]
         return tensors[0] if len(tensors) == 1 else tensors
 
     def __call__(self, inputs: Inputs, **kwargs: object) -> tf.Tensor:
         if any(map(keras.backend.is_keras_tensor, keras.tree.flatten(inputs))):
             return super().__call__(inputs, **kwargs)
-        prompts = columns.model_inputs(self.declared_input, inputs)
+        prompts = self._prompts(inputs)
         if not tf.executing_eagerly() or self.run_eagerly:
             return super().__call__(prompts, **kwargs)
         return self._in_graph(prompts, 0)
 
-    def _in_graph(self, prompts: Nested, first_row: int) -> tf.Tensor:
+    def _in_graph(self, prompts: Tensors, first_row: int) -> tf.Tensor:
         """A loop that ran eagerly would take a hundred times as long."""
-        spec = datasets.spec_of(prompts)
-        key = (repr(spec), self.max_tokens, self.temperature, self.top_k, self.seed)
-        if key not in self._plan.traced:
-            call = tf.function(lambda x, row: self(x, first_row=row), autograph=False)
-            self._plan.traced[key] = call.get_concrete_function(spec, tf.TensorSpec([], tf.int64))
+        settings = (self.max_tokens, self.temperature, self.top_k, self.seed)
+        given = (prompts, tf.constant(first_row, tf.int64))
         with plain_errors():
-            return self._plan.traced[key](prompts, tf.constant(first_row, tf.int64))
+            return self._traced.graph(*given, settings=settings)(*given)
+
+    def _prompts(self, x: Inputs) -> Tensors:
+        plan = self._next_token.plan
+        purposes = dict(zip(plan.graph.inputs, plan.purposes(), strict=True))  # type: ignore[union-attr]
+        return columns.model_inputs(
+            self.declared_input, x, [purposes[slot] for slot in self._next_token.prompted]
+        )
 
     def predict(
         self, x: Inputs, batch_size: int | None = None, verbose: object = "auto"
     ) -> np.ndarray:
         """The new text for each prompt, as an array of Python strings."""
         x = texts.as_tensor(x) if isinstance(x, tf.data.Dataset) else x
-        prompts, size = columns.model_inputs(self.declared_input, x), batch_size or 32
+        prompts, size = self._prompts(x), batch_size or 32
         rows, written = np.arange(datasets.example_count(prompts)), []
         with Progress("Generating", "texts", len(rows)) as progress:
             for start in range(0, len(rows), size):
@@ -114,22 +124,23 @@ class Generate(keras.Model):
                 progress.advance(len(batch) if verbose else 0)
         return np.array(written, object)
 
-    def signature_outputs(self, inputs: Nested) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+    def signature_outputs(self, inputs: Tensors) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
         """For `kv.export`: the texts, and the same by name."""
         written = self(inputs)
         return written, {"text": written}
 
-    def compute_output_spec(self, inputs: Nested, **_: object) -> keras.KerasTensor:
+    def compute_output_spec(self, inputs: Tensors, **_: object) -> keras.KerasTensor:
         """One string for each prompt."""
         return keras.KerasTensor([None], "string")
 
-    def call(self, inputs: Nested, first_row: tf.Tensor | None = None) -> tf.Tensor:
+    def call(self, inputs: Tensors, first_row: tf.Tensor | None = None) -> tf.Tensor:
         """Tokenize and encode once, and then loop on ids."""
-        plan = self._plan
-        values = plan.fixed_values(keras.tree.flatten(inputs))
-        prompt = values[plan.ids]
+        model = self._next_token
+        check(plan_of(self.model))
+        values = model.fixed_values(keras.tree.flatten(inputs))
+        prompt = values[model.ids]
         rows = tf.range(tf.cast(prompt.nrows(), tf.int32))
-        starts = tf.cast(prompt.row_lengths(), tf.int32) - plan.lookup.end
+        starts = tf.cast(prompt.row_lengths(), tf.int32) - model.lookup.end
         buffer = tf.pad(prompt.to_tensor(), [[0, 0], [0, self.max_tokens + 1]])
         if self.seed is None:
             key = tf.random.uniform([], maxval=1 << 62, dtype=tf.int64)
@@ -142,9 +153,10 @@ class Generate(keras.Model):
             step: tf.Tensor, buffer: tf.Tensor, lengths: tf.Tensor, ended: tf.Tensor
         ) -> tuple[tf.Tensor, ...]:
             chosen = self._choose(
-                plan.next_scores(values, buffer, lengths), [key, tf.cast(step, tf.int64)]
+                model.next_scores(values, buffer, lengths, bool(self.temperature)),
+                [key, tf.cast(step, tf.int64)],
             )
-            ended |= tf.equal(chosen, plan.stop_id)
+            ended |= tf.equal(chosen, model.stop_id)
             buffer = tf.tensor_scatter_nd_update(buffer, tf.stack([rows, lengths], 1), chosen)
             return step + 1, buffer, lengths + tf.cast(~ended, tf.int32), ended
 

@@ -12,17 +12,19 @@ import tensorflow as tf
 
 from kerasvocab.errors import VocabError
 from kerasvocab.graph.checks import plain_errors
-from kerasvocab.inputs.columns import Inputs, Nested, Targets
+from kerasvocab.inputs.columns import Inputs, Targets, Tensors
 from kerasvocab.keras_compat import cudnn, internals
+from kerasvocab.keras_compat.fingerprints import Fingerprinted
 from kerasvocab.keras_compat.internals import layers_of, overriding
-from kerasvocab.keras_compat.saving_mends import Fingerprinted
-from kerasvocab.layers import whole_model
 from kerasvocab.layers.bag import BagOfTokens
+from kerasvocab.layers.base import OurLayer
 from kerasvocab.layers.lookup import VocabLookup
+from kerasvocab.models.plan import plan_of
 from kerasvocab.spec import sealed_json
-from kerasvocab.training import feeding, label_config, token_targets
+from kerasvocab.training import feeding, signature
 from kerasvocab.training.answers import Answerer
-from kerasvocab.training.heads import Labels, Name
+from kerasvocab.training.heads.collection import Heads, Labels
+from kerasvocab.training.heads.named import Name, Named
 from kerasvocab.training.spans import Span
 from kerasvocab.training.stages import Encoded, Stages
 from kerasvocab.util import threads
@@ -31,11 +33,13 @@ from kerasvocab.vocab import Vocab
 Verbosity = Literal["auto", 0, 1, 2]
 Callbacks: TypeAlias = Sequence[keras.callbacks.Callback] | None
 Scores: TypeAlias = np.ndarray | list[np.ndarray] | dict[str, np.ndarray]
+# Weights by label or in the labels' order. For several outputs, a dict of those.
+ClassWeight: TypeAlias = Mapping[Name, Any] | Sequence[float] | np.ndarray | None
 Logs = float | list[float] | dict[str, float]
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
-class TextModel(Fingerprinted, internals.TwoStageModel):
+class TextModel(OurLayer, Fingerprinted, signature.HasSignature, internals.TwoStageModel):
     """A Functional model with string inputs, which can hold the names of its answers.
 
     `fit`, `evaluate` and `predict` tokenize on the host, ahead of the step. The step sees numbers
@@ -47,7 +51,10 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
         labels: The names of the output's units, in order; two names for one sigmoid unit; or a
             `Vocab`, for a model that predicts tokens. For several outputs, a dict of these.
         multi_label: A text can have any number of the labels. For several outputs, also a dict.
-        threshold: The probability above which such a label, or the second of two, is given.
+        threshold: The probability above which such a label, or the second of two, is given; 0.5
+            by default. With one label of many, none is given below it.
+        from_logits: Whether the last layer gives logits, or scores from 0 to 1. It is needed only
+            where neither its activation nor the loss tells.
 
     Example:
         >>> import kerasvocab as kv
@@ -61,29 +68,35 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
 
     def __init__(
         self,
-        inputs: Nested | Sequence[keras.Layer],
-        outputs: Nested = None,
+        inputs: Tensors | Sequence[keras.Layer],
+        outputs: Tensors | None = None,
         name: str | None = None,
         *,
         labels: Labels | Mapping[str, Labels] | None = None,
         multi_label: bool | Mapping[str, bool] = False,
-        threshold: float | Mapping[str, float] = 0.5,
+        threshold: float | Mapping[str, float] | None = None,
+        from_logits: bool | Mapping[str, bool] | None = None,
         **kwargs: object,
     ) -> None:
         if outputs is None:
             inputs, outputs = _chain(inputs)
         super().__init__(inputs, outputs, name=name, **kwargs)
-        self._stages = Stages(self)
-        self._stages.outputs.label(label_config.restored(labels, self), multi_label, threshold)
-        self._feeder = feeding.Feeder(self, self._stages)
-        self._answerer = Answerer(self, self._stages, self._feeder)
-        whole_model.wire(self)
+        plan, original = plan_of(self), self._cloned_from()
+        if original is None:
+            heads = Heads(plan, labels, multi_label, threshold, from_logits)
+        else:
+            heads = Heads(plan, **original.heads.arguments([x.name for x in plan.outputs]))
+        self.heads, self._stages = heads, Stages(plan, heads)
+        self._forget_graphs()
+
+    def _forget_graphs(self) -> None:
+        self._feeder = feeding.Feeder(self._stages)
+        self._answerer = Answerer(self._stages, self._feeder)
 
     @property
     def labels(self) -> list[Name] | Vocab | dict[str, list[Name] | Vocab] | None:
         """The names in the order of the units, or the `Vocab`. For several outputs, a dict."""
-        heads = {output.name: output.head for output in self._stages.outputs if output.head}
-        named = {name: head.vocab or list(head.names) for name, head in heads.items()}
+        named = {head.output.name: head.labels for head in self.heads.named}
         return (named if len(self.outputs) > 1 else next(iter(named.values()), None)) or None
 
     @property
@@ -100,25 +113,21 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
 
     def get_config(self) -> dict[str, object]:
         """The layers and the labels, for saving."""
-        return {**super().get_config(), **label_config.of(self._stages.outputs, self)}
+        return {**super().get_config(), **self.heads.config()}
 
-    def _adopt(self, original: "TextModel") -> None:
-        config = label_config.of(original._stages.outputs, original)
-        if config:
-            by_place = dict(
-                zip(original._stages.outputs.names, self._stages.outputs.names, strict=True)
-            )
-            labels, multi_label, threshold = (
-                {by_place[name]: value for name, value in config[key].items()}
-                for key in ("labels", "multi_label", "threshold")
-            )
-            self._stages.outputs.label(
-                label_config.restored(labels, original), multi_label, threshold
-            )
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: object = None) -> "TextModel":
+        """The reverse of `get_config`."""
+        is_version_2 = "from_logits" not in config
+        model = super().from_config(config, custom_objects)
+        for head in model.heads.named if is_version_2 else ():
+            # That format has a threshold for every output, which one label of many ignored.
+            head.threshold = None if head.is_one_of_many else head.threshold
+        return model
 
     def stored_fingerprint(self) -> str | None:
         """What weights files and checkpoints record of the labels."""
-        heads = [output.head and output.head.identity for output in self._stages.outputs]
+        heads = [head.identity if isinstance(head, Named) else None for head in self.heads]
         return sealed_json.digest(heads) if any(heads) else None
 
     def check_fingerprint(self, found: str | None) -> None:
@@ -129,15 +138,18 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
                 "the model with the labels that they were trained with, or load the .keras model."
             )
 
-    def __call__(self, inputs: Inputs | Encoded, *args: object, **kwargs: object) -> Nested:
+    def __call__(self, inputs: Inputs | Encoded, *args: object, **kwargs: object) -> Tensors:
         is_symbolic = any(map(keras.backend.is_keras_tensor, keras.tree.flatten(inputs)))
         if not (is_symbolic or isinstance(inputs, Encoded)):
             inputs = self._feeder.inputs(inputs)
-            if self._answerer.has_words(inputs):
+            if self._stages.has_words(inputs):
+                self._feeder.check(inputs)
                 return self._answerer.scores_of_words(inputs)
         return super().__call__(inputs, *args, **kwargs)
 
-    def call(self, inputs: Nested, training: bool | None = None, mask: Nested = None) -> Nested:
+    def call(
+        self, inputs: Tensors, training: bool | None = None, mask: Tensors | None = None
+    ) -> Tensors:
         """Run the whole model, or the numeric stage on what the host stage handed over."""
         if not isinstance(inputs, Encoded):
             return super().call(inputs, training=training, mask=mask)
@@ -148,7 +160,7 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
         return isinstance(inputs, Encoded)
 
     def compute_metrics(
-        self, x: Encoded, y: Nested, y_pred: Nested, sample_weight: Nested = None
+        self, x: Encoded, y: Tensors, y_pred: Tensors, sample_weight: Tensors | None = None
     ) -> dict[str, tf.Tensor]:
         """As `keras.Model.compute_metrics`."""
         if isinstance(x, Encoded):
@@ -161,7 +173,7 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
 
     @functools.wraps(keras.Model.compile)
     def compile(self, *args: object, **kwargs: object) -> None:
-        self._feeder.forget()
+        self._forget_graphs()
         # XLA cannot compile cuDNN's ops: "auto" keeps cuDNN, and True gives it up.
         exempt = self._stages.host_layers
         # Nor has it sparse tensors, which "auto" keeps too.
@@ -192,7 +204,7 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
         validation_split: float = 0.0,
         validation_data: Inputs = None,
         shuffle: bool = True,
-        class_weight: Mapping[Name, float] | None = None,
+        class_weight: ClassWeight = None,
         sample_weight: Targets | None = None,
         initial_epoch: int = 0,
         steps_per_epoch: int | None = None,
@@ -201,46 +213,38 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
         validation_freq: int | list[int] = 1,
     ) -> keras.callbacks.History:
         """As `keras.Model.fit`. With `labels`, `y` and the keys of `class_weight` are names."""
-        feeder, x = self._feeder, feeding.settled(x)
-        if validation_split and validation_data is None:
-            x, validation_data = feeder.split(x, y, sample_weight, validation_split)
+        options, feeder = self._training_options(class_weight), self._feeder
+        share = validation_split if validation_data is None else 0.0
+        batches, *held_out = feeder.labelled(
+            x,
+            y,
+            sample_weight,
+            batch_size,
+            shuffle=shuffle,
+            validation_split=share,
+            validation_batch_size=validation_batch_size,
+        )
         if validation_data is not None:
             texts, labels, weights = keras.utils.unpack_x_y_sample_weight(validation_data)
-            validation_data = feeder.encoded(
-                feeder.batches(texts, labels, weights, validation_batch_size or batch_size)
-            )
-        batches = feeder.encoded(
-            feeder.batches(x, y, sample_weight, batch_size, shuffle=shuffle), training=True
-        )
-        by_number = self._by_class_number(class_weight)
-        is_tagger = len(self.outputs) == 1 and self._stages.outputs[0].has_steps
-        if by_number and is_tagger and len(batches.element_spec) == 2:
-            weigh = functools.partial(token_targets.class_weights, class_weight=by_number)
-            batches, by_number = batches.map(lambda x, y: (x, y, weigh(y))), None
+            held_out = feeder.labelled(texts, labels, weights, validation_batch_size or batch_size)
         with _running(callbacks):
             return super().fit(
-                batches,
+                feeder.dataset(batches, **options),
                 epochs=epochs,
                 verbose=verbose,
                 callbacks=callbacks,
-                validation_data=validation_data,
+                validation_data=feeder.dataset(held_out[0]) if held_out else None,
                 shuffle=False,
-                class_weight=by_number,
                 initial_epoch=initial_epoch,
                 steps_per_epoch=steps_per_epoch,
                 validation_steps=validation_steps,
                 validation_freq=validation_freq,
             )
 
-    def _by_class_number(
-        self, class_weight: Mapping[Name, float] | None
-    ) -> Mapping[Any, float] | None:
-        head = self._stages.outputs[0].head
-        if not class_weight or head is None:
-            return class_weight
-        if head.multi_label:
-            raise VocabError("class_weight needs one label for each text. Use sample_weight.")
-        return {head.number_of(name): weight for name, weight in class_weight.items()}
+    def _training_options(self, class_weight: ClassWeight) -> dict[str, Any]:
+        for head in self.heads:
+            head.require_trainable()
+        return {"training": True, "class_weights": self.heads.class_weights(class_weight)}
 
     def evaluate(
         self,
@@ -254,7 +258,7 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
     ) -> Logs:
         """As `keras.Model.evaluate`."""
         if not feeding.yields_encoded(x):  # `fit` passes its validation data back
-            x = self._feeder.encoded(self._feeder.batches(x, y, sample_weight, batch_size))
+            x = self._feeder.dataset(*self._feeder.labelled(x, y, sample_weight, batch_size))
         with _running(kwargs.get("callbacks")):
             return super().evaluate(x, None, None, verbose, None, *args, **kwargs)
 
@@ -267,18 +271,16 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
         callbacks: Callbacks = None,
     ) -> Scores:
         """As `keras.Model.predict`. One string counts as a list of one."""
-        x = feeding.settled(x)
-        x = x if feeding.is_stream(x) else self._feeder.inputs(x)
-        batches, order = self._feeder.unlabelled(x, batch_size, may_sort=not (steps or callbacks))
+        batches = self._feeder.unlabelled(x, batch_size, may_sort=not (steps or callbacks))
         with _running(callbacks):
             results = list(self._predict_each(batches, steps, verbose, callbacks))
         if not results:
-            raise VocabError("There are no examples: the dataset is empty.")
+            raise VocabError("There are no examples: the inputs are empty.")
         by_output = zip(*map(keras.tree.flatten, results), strict=True)
-        of_words = self._answerer.has_words(batches.spec)
+        of_words = self._stages.has_words(batches.spec)
         joined = [
-            output.join(list(parts), order, of_words)
-            for output, parts in zip(self._stages.outputs, by_output, strict=True)
+            signature.joined(head.output, list(parts), batches.order, of_words and head.tags_words)
+            for head, parts in zip(self.heads, by_output, strict=True)
         ]
         return keras.tree.pack_sequence_as(results[0], joined)
 
@@ -299,31 +301,31 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
         """
         return self._answerer.spans(texts, batch_size)
 
-    def signature_outputs(self, inputs: Nested) -> tuple[Nested, dict[str, tf.Tensor]]:
+    @property
+    def declared_input(self) -> Tensors:
+        """For `kv.export`: the symbolic inputs."""
+        return self.input
+
+    def signature_outputs(self, inputs: Tensors) -> tuple[Tensors, dict[str, tf.Tensor]]:
         """For `kv.export`: the model's outputs, and all that its signature returns, by name."""
         return self._answerer.for_export(self._feeder.inputs(inputs))
 
-    @property
-    def _has_steps(self) -> bool:
-        return any(output.has_steps for output in self._stages.outputs)
-
     def _predict_each(
         self, batches: feeding.Batches, steps: int | None, verbose: Verbosity, callbacks: Any
-    ) -> Iterator[Nested]:
+    ) -> Iterator[Tensors]:
         """Keras's own loop would join the batches as if all had one width and the batch first."""
         self.make_predict_function()
         step = lambda batch: self.predict_function([batch])  # noqa: E731
-        if self._answerer.has_words(batches.spec):
-            encoded, step = (
-                batches.each(),
-                self._answerer.traced(self._answerer.scores_of_words, batches.spec),
-            )
+        has_steps = any(head.output.has_steps for head in self.heads)
+        if self._stages.has_words(batches.spec):
+            encoded = batches.each()
+            step = lambda batch: self._answerer.traced_scores_of_words(*batch)  # noqa: E731
         elif internals.is_distributed(self):
-            dataset = self._feeder.encoded(batches, exact_widths=self._has_steps)
+            dataset = self._feeder.dataset(batches, exact_widths=has_steps)
             encoded = self.distribute_strategy.experimental_distribute_dataset(dataset)
         else:
             # Two calls a batch cost more than one, but the step then sees the batch's real shape.
-            encoded = self._feeder.each_encoded(batches, exact_widths=self._has_steps)
+            encoded = self._feeder.each_encoded(batches, exact_widths=has_steps)
             encoded = encoded if batches.size == 1 else threads.ahead(encoded)
         if not isinstance(callbacks, keras.callbacks.CallbackList):
             callbacks = keras.callbacks.CallbackList(
@@ -350,12 +352,12 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
         x: Inputs,
         y: Targets | None = None,
         sample_weight: Targets | None = None,
-        *args: object,
-        **kwargs: object,
+        class_weight: ClassWeight = None,
+        return_dict: bool = False,
     ) -> Logs:
-        """As `keras.Model.train_on_batch`."""
-        parts = self._feeder.encode_one(self._feeder.examples(x, y, sample_weight), training=True)
-        return super().train_on_batch(*keras.utils.unpack_x_y_sample_weight(parts), *args, **kwargs)
+        """As `keras.Model.train_on_batch`, with targets and `class_weight` as in `fit`."""
+        parts = self._feeder.encode_all(x, y, sample_weight, **self._training_options(class_weight))
+        return super().train_on_batch(*parts, return_dict=return_dict)
 
     def test_on_batch(
         self,
@@ -366,8 +368,8 @@ class TextModel(Fingerprinted, internals.TwoStageModel):
         **kwargs: object,
     ) -> Logs:
         """As `keras.Model.test_on_batch`."""
-        parts = self._feeder.encode_one(self._feeder.examples(x, y, sample_weight))
-        return super().test_on_batch(*keras.utils.unpack_x_y_sample_weight(parts), *args, **kwargs)
+        parts = self._feeder.encode_all(x, y, sample_weight)
+        return super().test_on_batch(*parts, *args, **kwargs)
 
     def predict_on_batch(self, x: Inputs) -> Scores:
         """As `keras.Model.predict_on_batch`."""
@@ -383,7 +385,7 @@ def _running(callbacks: object) -> contextlib.AbstractContextManager[None]:
     return plain_errors()
 
 
-def _chain(layers: object) -> tuple[keras.KerasTensor, Nested]:
+def _chain(layers: object) -> tuple[keras.KerasTensor, Tensors]:
     if not isinstance(layers, list | tuple) or not layers:
         raise VocabError("TextModel takes (inputs, outputs), or a list of layers.")
     first, *rest = layers

@@ -1,37 +1,36 @@
 """Running a model again and again on a growing row of ids."""
 
-from typing import Any
-
 import keras
 import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.inputs.columns import Nested
-from kerasvocab.keras_compat import internals
-from kerasvocab.keras_compat.graphs import FlatGraph, Slot, Step, Values, upstream
+from kerasvocab.keras_compat.graphs import Step, Values, upstream
 from kerasvocab.keras_compat.internals import layers_of, mask_of, overriding
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.origin import with_origin
 from kerasvocab.layers.pad import MaskedPad
-from kerasvocab.training.outputs import Outputs
-from kerasvocab.vocab import Vocab
+from kerasvocab.models.outputs import lookup_before
+from kerasvocab.models.plan import plan_of
+from kerasvocab.training.heads.collection import Heads
+from kerasvocab.training.heads.tokens import Tokens
+from kerasvocab.training.model import TextModel
 
 
-class Plan:
+class NextToken:
     """A model's steps, parted into those that depend on the text so far and those that do not."""
 
     def __init__(self, model: keras.Model, start_word: str | None, end_word: str | None) -> None:
-        functional = internals.graph_of(model)
-        if functional is None or len(functional.outputs) != 1:
+        self.plan = plan = plan_of(model)
+        if (graph := plan.graph) is None or len(graph.outputs) != 1:
             raise VocabError("Generate takes a TextModel, or a Functional model, with one output.")
-        graph = FlatGraph(functional, lambda inner: layers_of(inner, (VocabLookup, MaskedPad)))
-        (self._output,) = Outputs(functional, graph)
-        labels = getattr(model, "labels", None)
-        step = self._own_lookup(graph, labels if isinstance(labels, Vocab) else None)
+        (self.head,) = model.heads if isinstance(model, TextModel) else Heads(plan)
+        self._output, self._inputs = self.head.output, graph.inputs
+        step = self._own_lookup()
         self.lookup: VocabLookup = step.operation
         self.vocab, self.ids = self.lookup.vocab, step.outputs[0]
-        self._inputs, self._own_input = graph.inputs, list(upstream(self.ids))[-1]
+        self._pad = next((pad for pad in self._output.pads if lookup_before(pad) is step), None)
+        self._own_input = list(upstream(self.ids))[-1]
         self.prompted = [
             slot for slot in graph.inputs if slot is not self._own_input
         ] or graph.inputs
@@ -42,7 +41,6 @@ class Plan:
             is_looped = not changing.isdisjoint(step.inputs)
             (self._looped if is_looped else self._fixed).append(step)
             changing.update(step.outputs if is_looped else ())
-        self.traced: dict[object, Any] = {}
         self._start_id = self._id_of(start_word, "start_word")
         end_id = self.vocab.end_id if end_word is None else self._id_of(end_word, "end_word")
         self.stop_id = -1 if end_id is None else end_id
@@ -63,17 +61,19 @@ class Plan:
             )
         return ids[0]
 
-    def _own_lookup(self, graph: FlatGraph, vocab: Vocab | None) -> Step:
-        """The lookup of the text that grows."""
-        steps = [step for step in graph.steps if isinstance(step.operation, VocabLookup)]
-        if pad := self._output.padded_by:
-            steps = [slot.source for slot in upstream(pad.inputs[0]) if slot.source in steps]  # type: ignore[misc]
-        steps = [step for step in steps if vocab in (None, step.operation.vocab)]
+    def _own_lookup(self) -> Step:
+        """The lookup of the text that grows: the one with a start token, or else the last."""
+        steps = [step for step in self.plan.steps if isinstance(step.operation, VocabLookup)]
+        if self._output.pads:
+            steps = [step for step in steps if step in map(lookup_before, self._output.pads)]
+        if isinstance(self.head, Tokens):
+            steps = [step for step in steps if step.operation.vocab == self.head.vocab]
         if not steps:
             raise VocabError(
                 "Generate needs a model that reads the tokens it predicts, through a VocabLookup."
             )
-        return max(steps, key=lambda step: graph.inputs.index(list(upstream(step.inputs[0]))[-1]))
+        steps = [step for step in steps if step.operation.start] or steps
+        return max(steps, key=lambda step: self._inputs.index(list(upstream(step.inputs[0]))[-1]))
 
     def _allowed_ids(self) -> np.ndarray:
         vocab, units = self.vocab, self._output.shape[-1]
@@ -95,15 +95,17 @@ class Plan:
                 else tf.shape(prompts[0])[0]
             )
             values[self._own_input] = tf.fill([count, *self._own_input.tensor.shape[1:]], "")
-        _run(self._fixed, values)
+        self._run(self._fixed, values)
         if self._start_id is not None:
             ids = values[self.ids]
             values[self.ids] = tf.concat([tf.fill([ids.nrows(), 1], self._start_id), ids], 1)
         return values
 
-    def next_scores(self, fixed: Values, buffer: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-        """Logits for the token after each row's first `lengths` ids."""
-        pad = self._output.padded_by
+    def next_scores(
+        self, fixed: Values, buffer: tf.Tensor, lengths: tf.Tensor, as_logits: bool
+    ) -> tf.Tensor:
+        """For the token after each row's first `lengths` ids."""
+        pad = self._pad
         if self.lookup.end and pad is None:  # such a model was trained on texts that end with it
             places = tf.range(tf.shape(buffer)[1])[None]
             buffer, lengths = (
@@ -111,10 +113,10 @@ class Plan:
                 lengths + 1,
             )
         ids = tf.RaggedTensor.from_tensor(buffer, lengths, row_splits_dtype=tf.int32)
-        values: dict[Slot, Nested] = {**fixed, self.ids: with_origin(ids, self.lookup.origin)}
+        values = {**fixed, self.ids: with_origin(ids, self.lookup.origin)}
         pads = [pad for step in self._looped for pad in layers_of(step.operation, MaskedPad)]
         with overriding(pads, "truncating", "pre"):
-            _run(self._looped, values)
+            self._run(self._looped, values)
         scores = tf.cast(values[self._output.slot], tf.float32)
         if pad:
             mask = tf.cast(mask_of(values[pad.outputs[0]]), tf.int32)
@@ -122,13 +124,11 @@ class Plan:
             scores = tf.gather(scores, last, batch_dims=1)
         elif scores.shape.rank != 2:
             raise VocabError("Generate cannot tell which of the model's steps is the last token's.")
-        are_chances = tf.reduce_all(scores >= 0, -1) & (
-            tf.abs(tf.reduce_sum(scores, -1) - 1) < 0.02
-        )
-        logits = tf.where(are_chances[:, None], tf.math.log(tf.maximum(scores, 1e-37)), scores)
-        return tf.where(self._is_allowed, logits, -np.inf)
+        if as_logits and not self.head.from_logits:
+            scores = tf.math.log(tf.maximum(scores, 1e-37))
+        return tf.where(self._is_allowed, scores, -np.inf)
 
-
-def _run(steps: list[Step], values: Values) -> None:
-    for step in steps:
-        step.run(values, **step.training_option(False))
+    def _run(self, steps: list[Step], values: Values) -> None:
+        with self.plan.running(limits={}):  # which would keep the beginning of a long prompt
+            for step in steps:
+                step.run(values, training=False)

@@ -1,29 +1,23 @@
-"""A Functional model's graph, cut into a string stage for the host and a numeric stage."""
+"""Running a model in two stages: strings on the host, and then numbers on the device."""
 
-import dataclasses
-from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.graph.checks import require
 from kerasvocab.inputs import texts
-from kerasvocab.inputs.columns import Batch, Nested
-from kerasvocab.keras_compat import mask_mends
-from kerasvocab.keras_compat.graphs import FlatGraph, Slot, Step, Values
-from kerasvocab.keras_compat.internals import is_distributed, layers_of, mask_of, with_mask
-from kerasvocab.layers import hints, whole_model
-from kerasvocab.layers.bag import BagOfTokens
+from kerasvocab.inputs.columns import Batch, Examples, Tensors
+from kerasvocab.keras_compat.graphs import Slot, Step, Values, upstream
+from kerasvocab.keras_compat.internals import layers_of, mask_of, with_mask
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.pad import MaskedPad
-from kerasvocab.training import token_targets
-from kerasvocab.training.outputs import Output, Outputs
-from kerasvocab.training.token_targets import Aligned, Tokens
-from kerasvocab.vocab import Vocab
-
-_NEED_PADDING = (keras.layers.RNN, keras.layers.Bidirectional)
+from kerasvocab.models.outputs import lookup_before
+from kerasvocab.models.plan import Plan
+from kerasvocab.training.heads.base import ClassWeights, Head
+from kerasvocab.training.heads.collection import Heads
+from kerasvocab.training.token_targets import TokenBatch
+from kerasvocab.training.words import Words, encode_words
 
 
 class Encoded(NamedTuple):
@@ -37,228 +31,201 @@ class Encoded(NamedTuple):
     masks: dict[str, tf.Tensor]
 
 
+class Run(NamedTuple):
+    values: Values
+    tokens: dict[Head, TokenBatch]  # for the heads with a step for each token
+
+
 class Stages:
-    def __init__(self, model: keras.Model) -> None:
-        self._model = model
-        graph = FlatGraph(model, lambda inner: layers_of(inner, (VocabLookup, MaskedPad)))
-        self._inputs, self.outputs = graph.inputs, Outputs(model, graph)
-        self._host: list[Step] = []
-        self._numeric: list[Step] = []
-        on_host = list(self._inputs)
-        for step in graph.steps:
-            if all(slot in on_host for slot in step.inputs) and self._belongs_on_host(step):
-                self._host.append(step)
-                on_host += step.outputs
-            else:
-                self._numeric.append(step)
-            if isinstance(step.operation, _NEED_PADDING) and step.inputs[0].tensor.ragged:
+    def __init__(self, plan: Plan, heads: Heads) -> None:
+        assert plan.graph is not None
+        self.plan, self.heads, self._graph = plan, heads, plan.graph
+        for step in plan.steps:
+            is_recurrent = isinstance(step.operation, keras.layers.RNN | keras.layers.Bidirectional)
+            if is_recurrent and step.inputs[0].tensor.ragged:
                 raise VocabError(
                     f"Layer {step.operation.name!r} needs padded rows. "
                     "Put MaskedPad after VocabLookup."
                 )
-        needed = {slot for step in self._numeric for slot in step.inputs} | set(graph.outputs)
-        self._handed_over = [slot for slot in on_host if slot in needed]
-
-    def _belongs_on_host(self, step: Step) -> bool:
-        if is_distributed(self._model) and layers_of(step.operation, BagOfTokens):
-            return False  # a sparse batch cannot be shared out among replicas
-        takes_text = any(
-            slot.tensor.dtype == "string" or slot.tensor.ragged for slot in step.inputs
-        )
-        pads = layers_of(step.operation, MaskedPad)
-        is_batch_major = not any(pad.time_major for pad in pads)  # replicas split axis 0
-        has_weights = isinstance(step.operation, keras.Layer) and step.operation.weights
-        return takes_text and is_batch_major and not has_weights
+        on_host = [*self._graph.inputs, *(slot for s in plan.host_steps for slot in s.outputs)]
+        needed = {slot for step in plan.device_steps for slot in step.inputs}
+        self._handed_over = [s for s in on_host if s in needed or s in self._graph.outputs]
 
     @property
     def host_layers(self) -> list[keras.Layer]:
         """The layers that XLA never has to compile."""
-
-        def layers(steps: Iterable[Step]) -> set[keras.Layer]:
-            return {inner for step in steps for inner in layers_of(step.operation, keras.Layer)}
-
-        return list(layers(self._host) - layers(self._numeric))
-
-    @property
-    def is_tagger(self) -> bool:
-        return any(map(self.takes_token_labels, self.outputs))
-
-    def takes_token_labels(self, output: Output) -> bool:
-        return output.padded_by in self._host
-
-    def loss_of(self, output: Output) -> object:
-        """What `compile` was given for this output."""
-        loss = self._model.loss if self._model.compiled else None
-        if isinstance(loss, Mapping):
-            return loss.get(output.name)
-        return loss[self.outputs.index(output)] if isinstance(loss, list | tuple) else loss
-
-    def _run_host(
-        self,
-        inputs: Nested,
-        first_row: tf.Tensor,
-        *,
-        training: bool,
-        coarse_widths: bool,
-        needs: Literal["ids", "places", "all"],
-    ) -> "Run":
-        values = dict(zip(self._inputs, keras.tree.flatten(inputs), strict=True))
-        first_ids: dict[Slot, tf.RaggedTensor] = {}
-        for slot in self._inputs:
-            is_words = isinstance(values[slot], tf.RaggedTensor) and not slot.tensor.ragged
-            takers = [step for step in self._host + self._numeric if slot in step.inputs]
-            if is_words and not all(isinstance(step.operation, VocabLookup) for step in takers):
-                raise VocabError("Lists of words can only go straight into a VocabLookup.")
-        tagged = [output.padded_by.inputs[0] for output in self.outputs if output.padded_by]
-        known = whole_model.hints_for(self._model)
-        if tagged and needs == "all":  # labels are matched with all of a text's tokens
-            known = dataclasses.replace(known, limits={})
-        texts_of: dict[Step, Batch] = {}
-        for step in self._host:
-            operation, given = step.operation, values[step.inputs[0]]
-            is_tagged = isinstance(operation, VocabLookup) and (ids := step.outputs[0]) in tagged
-            texts_of[step] = given
-            if is_tagged and isinstance(given, tf.RaggedTensor):
-                values[ids], first_ids[ids] = operation.encode_words(given)
-            elif is_tagged and needs == "places" and operation.vocab.has_offsets:
-                # Ids and offsets have to come from one and the same part of each text.
-                limit = known.limits.get(operation)
-                texts_of[step] = operation.vocab.encoder.beginnings(texts.as_column(given), limit)
-                with hints.applied(hints.Hints()):
-                    values[ids] = operation(texts_of[step])
-            elif isinstance(operation, MaskedPad):
-                step.run(values, coarse_width=coarse_widths)
-            else:
-                with hints.applied(known):
-                    step.run(values, **step.training_option(training))
-        tokens = {}
-        for step in self._host:
-            if isinstance(step.operation, MaskedPad):
-                ids, source = step.inputs[0], step.inputs[0].source
-                lookup = source if source and isinstance(source.operation, VocabLookup) else None
-                tokens[step] = Tokens(
-                    step.operation,
-                    values[ids],
-                    mask_of(values[step.outputs[0]]),
-                    coarse_widths,
-                    first_row,
-                    lookup.operation if lookup else None,
-                    texts_of[lookup] if lookup else None,
-                    first_ids.get(ids),
-                )
-        return Run(values, tokens)
+        host, device = (
+            {layer for step in steps for layer in layers_of(step.operation, keras.Layer)}
+            for steps in (self.plan.host_steps, self.plan.device_steps)
+        )
+        return list(host - device)
 
     def encode(
         self,
-        batch: tuple[Nested, ...],
+        batch: Examples,
         first_row: tf.Tensor,
         *,
-        training: bool,
-        coarse_widths: bool,
-    ) -> tuple[Nested, ...]:
-        """Run the host stage on (inputs, *targets), and fit the targets to the outputs."""
-        inputs, *targets = batch
-        run = self._run_host(
-            inputs,
-            first_row,
-            training=training,
-            coarse_widths=coarse_widths,
-            needs="all" if targets else "ids",
-        )
-        handed = [run.values[slot] for slot in self._handed_over]
+        training: bool = False,
+        coarse_widths: bool = False,
+        class_weights: tuple[ClassWeights, ...] = (),
+    ) -> Examples:
+        """Run the host stage on (inputs, targets, weights), and fit the last two to the outputs."""
+        inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(batch)
+        needs: Literal["ids", "all"] = "ids" if targets is None else "all"
+        run = self._run_host(inputs, first_row, training, coarse_widths, needs)
+        handed = tuple(run.values[slot] for slot in self._handed_over)
         masks = {str(number): mask_of(value) for number, value in enumerate(handed)}
+        given = {} if targets is None else self.heads.by_head(targets)
+        aligned = {head: head.aligned(y, run.tokens.get(head)) for head, y in given.items()}
+        for head, found in aligned.items():
+            masks[f"loss {head.output.name}"] = found.loss_mask
+            masks[f"metrics {head.output.name}"] = found.metric_mask
+        encoded = Encoded(handed, {name: mask for name, mask in masks.items() if mask is not None})
+        if targets is None:
+            return (encoded,)
+        labels = self.heads.map(lambda head, _: head.for_loss(aligned[head].targets), targets)
+        if weights is None and not any(class_weights):
+            return encoded, labels
+        is_shared = not isinstance(weights, tuple | dict)
+        own = dict.fromkeys(given, weights) if is_shared else self.heads.by_head(weights)
+        tables = dict(zip(self.heads, class_weights, strict=False))
 
-        def labels(target: Batch, output: Output) -> Batch:
-            found = _aligned(target, output, run.tokens_of(output), are_labels=True)
-            masks[f"loss {output.name}"] = found.loss_mask
-            masks[f"metrics {output.name}"] = found.metric_mask
-            if output.head:
-                return output.head.for_loss(found.targets, self.loss_of(output))
-            return found.targets
+        def weighed(head: Head, _: object) -> tf.Tensor:
+            found, tokens = aligned[head].targets, run.tokens.get(head)
+            weights = own.get(head)
+            weights = tf.ones(tf.shape(found)[:1]) if weights is None else weights
+            weights = head.aligned_weights(weights, tokens)
+            if not tables.get(head):
+                return weights
+            by_class = head.weights_by_class(found, tables[head])
+            return by_class * tf.reshape(tf.cast(weights, by_class.dtype), tf.shape(by_class))
 
-        def weights(target: Batch, output: Output) -> Batch:
-            tokens = run.tokens_of(output)
-            if tokens and token_targets.is_per_text(target):
-                return tf.reshape(target, [-1, 1]) * tf.ones_like(tokens.mask, target.dtype)
-            return _aligned(target, output, tokens, are_labels=False).targets
+        return encoded, labels, self.heads.map(weighed, targets)
 
-        aligned = list(map(self.outputs.map, (labels, weights), targets))
-        present = {name: mask for name, mask in masks.items() if mask is not None}
-        return Encoded(tuple(handed), present), *aligned
-
-    def finish(self, encoded: Encoded) -> Nested:
-        """Run the numeric stage on what the host stage handed over."""
+    def finish(self, encoded: Encoded) -> Tensors:
+        """Run the device's stage on what the host stage handed over."""
         values = {}
         for number, (slot, value) in enumerate(zip(self._handed_over, encoded.values, strict=True)):
             values[slot] = with_mask(_conformed(value, slot), encoded.masks.get(str(number)))
-        for step in self._numeric:
+        for step in self.plan.device_steps:
             step.run(values)
-        return self.masked(self.packed([values[out.slot] for out in self.outputs]), encoded, "loss")
+        return self.masked(self.packed([values[s] for s in self._graph.outputs]), encoded, "loss")
 
-    def masked(self, outputs: Nested, encoded: Encoded, purpose: str) -> Nested:
+    def masked(self, outputs: Tensors, encoded: Encoded, purpose: str) -> Tensors:
         """The outputs, each with the mask of the steps that count for the loss or the metrics."""
-        for output, value in zip(self.outputs, keras.tree.flatten(outputs), strict=True):
-            if (mask := encoded.masks.get(f"{purpose} {output.name}")) is not None:
-                mask_mends.mark_as_ours(with_mask(value, mask))
+        for name, value in zip(self.heads.names, keras.tree.flatten(outputs), strict=True):
+            if (mask := encoded.masks.get(f"{purpose} {name}")) is not None:
+                with_mask(value, mask)
         return outputs
 
-    def packed(self, flat: list[Nested]) -> Nested:
+    def packed(self, flat: list[Batch]) -> Tensors:
         """In the structure that a call of the model returns."""
-        outputs = keras.tree.pack_sequence_as(self._model.output, flat)
+        outputs = keras.tree.pack_sequence_as(self._graph.functional.output, flat)
         return outputs[0] if isinstance(outputs, list | tuple) and len(outputs) == 1 else outputs
 
-    def run(self, inputs: Nested) -> "Run":
+    def run(self, inputs: Tensors, with_places: bool = False) -> Run:
         """Both stages, for a prediction."""
         run = self._run_host(
-            inputs,
-            tf.constant(0),
-            training=False,
-            coarse_widths=False,
-            needs="places" if any(output.head for output in self.outputs) else "ids",
+            inputs, tf.constant(0), False, False, "places" if with_places else "ids"
         )
         for slot in self._handed_over:
-            mask = mask_of(run.values[slot])
-            run.values[slot] = with_mask(_conformed(run.values[slot], slot), mask)
-        for step in self._numeric:
-            step.run(run.values, **step.training_option(False))
+            value = run.values[slot]
+            run.values[slot] = with_mask(_conformed(value, slot), mask_of(value))
+        with self.plan.running():
+            for step in self.plan.device_steps:
+                step.run(run.values, training=False)
         return run
 
+    def _run_host(
+        self,
+        inputs: Tensors,
+        first_row: tf.Tensor,
+        training: bool,
+        coarse_widths: bool,
+        needs: Literal["ids", "places", "all"],
+    ) -> Run:
+        """`needs` the ids that are kept, also their places in the texts, or all of a text's ids."""
+        values = dict(zip(self._graph.inputs, keras.tree.flatten(inputs), strict=True))
+        self._require_lookups_for_words(values)
+        pads = {head: head.pad_step for head in self.heads if head.has_tokens}
+        limits = {} if pads and needs == "all" else dict(self.plan.wiring.limits)
+        texts_of: dict[Step, Batch] = {}
+        words: dict[Slot, Words] = {}
 
-class Run(NamedTuple):
-    values: Values
-    tokens: dict[Step, Tokens]  # by pad
+        def tokens_at(pad: Step) -> TokenBatch:
+            ids, lookup = values[pad.inputs[0]], pad.inputs[0].source
+            lookup = lookup if lookup and isinstance(lookup.operation, VocabLookup) else None
+            padding = pad.operation.settings(pad.operation.origin_for(ids), coarse_widths)
+            given = texts_of.get(lookup, values[lookup.inputs[0]]) if lookup else None
+            found = words.get(pad.inputs[0])
+            return TokenBatch(
+                padding, ids, first_row, lookup.operation if lookup else None, given, found
+            )
 
-    def tokens_of(self, output: Output) -> Tokens | None:
-        return self.tokens.get(output.padded_by) if output.padded_by else None
+        with self.plan.running(limits=limits):
+            for head in (head for head in pads if head.tags_words):
+                if lookups := _word_lookups(head, values):
+                    rows, found = encode_words({s.operation: values[s.inputs[0]] for s in lookups})
+                    values |= {s.outputs[0]: ids for s, ids in zip(lookups, rows, strict=True)}
+                    words |= {step.outputs[0]: found for step in lookups}
+                    pad = next(pad for pad in head.output.pads if pad.inputs[0].source in lookups)
+                    _spread_features(head, tokens_at(pad), values)
+            located = {pad.inputs[0].source for pad in pads.values() if pad and needs == "places"}
+            for step in self.plan.host_steps:
+                operation = step.operation
+                if step.outputs[0] in values:
+                    continue
+                if step in located and _can_locate(operation, values[step.inputs[0]]):
+                    # Ids and offsets have to come from one and the same part of each text.
+                    whole = texts.as_column(values[step.inputs[0]])
+                    encoder = operation.vocab.encoder
+                    texts_of[step] = encoder.beginnings(whole, limits.get(operation))
+                    values[step.outputs[0]] = operation.with_markers(encoder(texts_of[step]))
+                elif isinstance(operation, MaskedPad):
+                    step.run(values, coarse_width=coarse_widths)
+                else:
+                    step.run(values, training=training)
+            return Run(values, {head: tokens_at(pad) for head, pad in pads.items() if pad})
+
+    def _require_lookups_for_words(self, values: Values) -> None:
+        for slot in (slot for slot in self._graph.inputs if _is_words(values[slot], slot)):
+            if not all(isinstance(s.operation, VocabLookup) for s in self._graph.takers[slot]):
+                raise VocabError("Lists of words can only go straight into a VocabLookup.")
+
+    def has_words(self, inputs: Tensors) -> bool:
+        """Whether these inputs, or specs of them, hold lists of words."""
+        return any(map(_is_words, tf.nest.flatten(inputs), self._graph.inputs))
 
 
-def _aligned(target: Batch, output: Output, tokens: Tokens | None, *, are_labels: bool) -> Aligned:
-    vocab = output.head.vocab if output.head and target.dtype == tf.string else None
-    if vocab:
-        return (
-            tokens.next_tokens(target, vocab)
-            if tokens
-            else Aligned(_one_token(target, vocab), None)
-        )
-    if tokens and token_targets.has_rows(target, output):
-        return tokens.aligned(target, output, are_labels=are_labels)
-    if isinstance(target, tf.RaggedTensor) and not output.slot.tensor.ragged:
-        raise VocabError(
-            f"The labels come in rows, but output {output.name!r} has no step for each token of a "
-            "MaskedPad that follows a VocabLookup. For several labels a text, pass "
-            "multi_label=True."
-        )
-    return Aligned(target, None)
+def _is_words(value: Batch, declared: Slot) -> bool:
+    is_ragged = isinstance(value, tf.RaggedTensor | tf.RaggedTensorSpec)
+    return is_ragged and value.dtype == tf.string and not declared.tensor.ragged
 
 
-def _one_token(targets: tf.Tensor, vocab: Vocab) -> tf.Tensor:
-    ids = vocab.encoder(texts.as_column(targets))
-    message = (
-        "The model gives one token for each text, so each target must be one token. To train on "
-        "whole texts, give it an output for each step, as return_sequences=True does."
-    )
-    with require(tf.reduce_all(ids.row_lengths() == 1), message):
-        return tf.identity(ids.values)
+def _can_locate(operation: keras.Operation, given: Batch) -> bool:
+    is_lookup = isinstance(operation, VocabLookup) and isinstance(given, tf.Tensor)
+    return is_lookup and operation.vocab.has_offsets
+
+
+def _word_lookups(head: Head, values: Values) -> list[Step]:
+    """Those that are given lists of words for this head, and have not run yet."""
+    steps = dict.fromkeys(pad.inputs[0].source for pad in head.output.pads)
+    return [
+        step
+        for step in steps
+        if step and isinstance(step.operation, VocabLookup) and step.outputs[0] not in values
+        if isinstance(values.get(step.inputs[0]), tf.RaggedTensor)
+    ]
+
+
+def _spread_features(head: Head, tokens: TokenBatch, values: Values) -> None:
+    """An input with a row for each word gets one for each of the word's tokens."""
+    for source in head.output.step_sources:
+        if source.source is None:  # a dense input, which no pad follows
+            values[source] = tokens.of_words(values[source], "rows of features").targets
+        elif not lookup_before(source.source):
+            given = list(upstream(source))[-1]
+            values[given] = tokens.for_each_id(values[given], "rows of features")
 
 
 def _conformed(value: Batch, slot: Slot) -> Batch:

@@ -2,10 +2,9 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+import functools
 from typing import NamedTuple
 
-import keras
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
@@ -17,21 +16,19 @@ from kerasvocab.inputs.columns import Batch
 from kerasvocab.inputs.sequences import as_rows
 from kerasvocab.keras_compat.internals import mask_of
 from kerasvocab.layers.lookup import VocabLookup
-from kerasvocab.layers.pad import MaskedPad
-from kerasvocab.training.outputs import Output
+from kerasvocab.layers.padding import Padding
+from kerasvocab.training.words import Words
 from kerasvocab.vocab import Vocab
 
 
-def has_rows(target: Batch, output: Output) -> bool:
-    """Whether `target` holds a label for each token of an output that has tokens."""
-    if isinstance(target, tf.RaggedTensor) or target.shape.rank < 2:
-        return target.shape.rank >= 2
-    # Where a fixed length has lost its mask, labels of that length are the model's own business.
-    return output.has_mask or output.shape[1] is None or target.shape[1] != output.shape[1]
+class TokenPlaces(NamedTuple):
+    """For each answering step, the parts of its token's `Located`."""
 
-
-def is_per_text(weights: Batch) -> bool:
-    return isinstance(weights, tf.Tensor) and weights.shape.as_list()[1:] in ([], [1])
+    starts: tf.Tensor
+    ends: tf.Tensor
+    opens_word: tf.Tensor
+    indents: tf.Tensor
+    texts: tf.Tensor  # one for each row
 
 
 class Aligned(NamedTuple):
@@ -53,24 +50,27 @@ class Steps(NamedTuple):
 
 
 @dataclasses.dataclass
-class Tokens:
-    """One batch, as it went into a pad."""
+class TokenBatch:
+    """One batch, as it goes into a pad."""
 
-    pad: MaskedPad
+    padding: Padding
     ids: Batch
-    mask: tf.Tensor  # of the pad's output
-    coarse_width: bool
     first_row: tf.Tensor  # its place in the data, for messages
     lookup: VocabLookup | None  # if the ids come straight from one
     texts: Batch | None  # what that was given: texts, or rows of words
-    first_ids: tf.RaggedTensor | None  # for words: the place of each one's first id in the batch
+    words: Words | None  # where each word has a token of its own
 
-    @property
+    @functools.cached_property
     def _rows(self) -> Rows:
         return as_rows(self.ids, mask_of(self.ids))
 
+    @functools.cached_property
+    def mask(self) -> tf.Tensor:
+        """That of the pad's output."""
+        return self.padding.mask(self._rows)
+
     def _padded(self, flat: tf.Tensor) -> tf.Tensor:
-        return self.pad.pad_like(flat, self.ids, self.coarse_width)
+        return self.padding.pad_like(flat, self._rows)
 
     def _is_text(self, with_start: bool = False) -> tf.Tensor:
         """For each id, whether it comes from the text, and is no start or end token."""
@@ -83,68 +83,71 @@ class Tokens:
             places < take(splits, rows + 1) - has_end
         )
 
-    def aligned(self, target: Batch, output: Output, *, are_labels: bool) -> Aligned:
-        """Labels or weights, cut and padded as the ids are."""
-        if self.first_ids is not None:
-            found = self._of_words(target, output, are_labels)
-        elif output.head and isinstance(target, tf.RaggedTensor) and self.lookup:
-            found = self._of_text_tokens(target, are_labels)
-        else:
-            found = Aligned(self._padded(self._real(target, are_labels)), self.mask)
-        lacks_axis = are_labels and found.targets.shape.rank == 2 and output.shape[2:] == (1,)
-        return found._replace(targets=found.targets[..., None]) if lacks_axis else found
-
-    def _real(self, target: Batch, are_labels: bool) -> tf.Tensor:
-        """One label for each id. Rows that were padded with zeros lose that padding."""
+    def of_ids(self, target: Batch, kind: str) -> Aligned:
+        """From one label or weight for each id. Rows that were padded with zeros lose those."""
         values, splits = as_rows(target)
         given, ids = arrays.lengths_of(splits), self._rows
         tokens = arrays.lengths_of(ids.splits)
         # Lists of one length may be labels for words, which are not always tokens.
-        may_be_padded = tf.equal(given, self.pad.max_len or -1)
+        may_be_padded = tf.equal(given, self.padding.max_len or -1)
         if not isinstance(target, tf.RaggedTensor):
             may_be_padded |= given >= tokens
         used = tf.minimum(given, tokens)
-        starts = splits[1:] - used if self.pad.padding == "pre" else splits[:-1]
-        if are_labels:
+        starts = splits[1:] - used if self.padding.padding == "pre" else splits[:-1]
+        if kind == "labels":
             labelled = arrays.splits_of(tf.cast(_classes(values) > 0, tf.int32))
             in_use = take(labelled, starts + used) - take(labelled, starts)
             may_be_padded &= in_use == arrays.lengths_of(take(labelled, splits))
-        with self._requiring(may_be_padded | (given == tokens), given, tokens, are_labels):
+        with self._requiring(may_be_padded | (given == tokens), given, tokens, kind):
             # A row that was cut already lacks the labels of the tokens that will be cut.
-            lacking = tokens - used if self.pad.truncating == "pre" else 0
+            lacking = tokens - used if self.padding.truncating == "pre" else 0
             rows = arrays.row_numbers(ids.splits)
             places = tf.range(tf.size(rows)) + take(starts - lacking - ids.splits[:-1], rows)
         first = take(starts, rows)
-        return take(values, tf.clip_by_value(places, first, first + take(used, rows) - 1))
+        flat = take(values, tf.clip_by_value(places, first, first + take(used, rows) - 1))
+        return Aligned(self._padded(flat), self.mask)
 
-    def _of_text_tokens(self, target: tf.RaggedTensor, are_labels: bool) -> Aligned:
+    def of_text_tokens(self, target: tf.RaggedTensor, kind: str) -> Aligned:
         """Names come one for each token of the text. Start and end tokens may have one too."""
         values, splits = as_rows(target)
         given, ids, is_text = arrays.lengths_of(splits), self._rows, self._is_text()
         in_text = arrays.lengths_of(arrays.search(arrays.positions(is_text), ids.splits))
         is_whole = tf.reduce_all(given == arrays.lengths_of(ids.splits))
-        with self._requiring(is_whole | (given == in_text), given, in_text, are_labels):
+        with self._requiring(is_whole | (given == in_text), given, in_text, kind):
             labelled = is_whole | is_text
         numbers = tf.cumsum(tf.cast(labelled, tf.int32)) * tf.cast(labelled, tf.int32)
         return self._gathered(values, self._padded(numbers))
 
-    def _of_words(self, target: Batch, output: Output, are_labels: bool) -> Aligned:
-        """Every token learns its word's tag, and the first one stands for the word in metrics."""
-        values, splits = as_rows(target)
-        firsts, word_splits = as_rows(self.first_ids)
-        given, words = arrays.lengths_of(splits), arrays.lengths_of(word_splits)
-        is_text = self._is_text()
-        with self._requiring(given == words, given, words, are_labels):
-            opens = arrays.put(tf.zeros_like(is_text, tf.int32), firsts, tf.ones_like(firsts))
-        found = self._gathered(values, self._padded(tf.cumsum(opens) * tf.cast(is_text, tf.int32)))
-        is_first, targets = self._padded(opens) > 0, found.targets
-        if are_labels and output.head and targets.shape.rank == 2:
-            names = output.head.names
-            inside = [f"I-{n[2:]}" if isinstance(n, str) and n[:2] == "B-" else n for n in names]
-            inner = [names.index(n) if n in names else k for k, n in enumerate(inside)]
-            continued = tf.gather(tf.constant(inner, targets.dtype), tf.cast(targets, tf.int32))
-            targets = tf.where(is_first, targets, continued)
-        return Aligned(targets, found.loss_mask, is_first)
+    def _word_numbers(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """For each id: its word's number from 1, or 0 for a marker; and if it is the first."""
+        assert self.words is not None
+        is_text, firsts = tf.cast(self._is_text(), tf.int32), self.words.firsts
+        opens = arrays.put(tf.zeros_like(is_text), firsts, tf.ones_like(firsts))
+        return tf.cumsum(opens) * is_text, opens
+
+    def _one_a_word(self, rows: Batch, kind: str) -> tf.Tensor:
+        """Features may come in a padded array."""
+        assert self.words is not None
+        values, splits = as_rows(rows)
+        given, words = arrays.lengths_of(splits), arrays.lengths_of(self.words.splits)
+        is_padded = isinstance(rows, tf.Tensor) and kind not in ("labels", "weights")
+        fits = given >= words if is_padded else given == words
+        with self._requiring_count(fits, words, "words", given, f"{kind}."):
+            starts = (
+                splits[1:] - words if self.padding.padding == "pre" else tf.identity(splits[:-1])
+            )
+        return take(values, arrays.spans(starts, starts + words).values)
+
+    def for_each_id(self, rows: Batch, kind: str) -> tf.RaggedTensor:
+        """From a value for each word to one for each id, with zeros for start and end tokens."""
+        values = self._gathered(self._one_a_word(rows, kind), self._word_numbers()[0]).targets
+        return tf.RaggedTensor.from_row_splits(values, self._rows.splits, validate=False)
+
+    def of_words(self, rows: Batch, kind: str) -> Aligned:
+        """Every token gets its word's value, and the first one stands for the word in metrics."""
+        numbers, opens = self._word_numbers()
+        found = self._gathered(self._one_a_word(rows, kind), self._padded(numbers))
+        return found._replace(metric_mask=self._padded(opens) > 0)
 
     @staticmethod
     def _gathered(values: tf.Tensor, numbers: tf.Tensor) -> Aligned:
@@ -152,15 +155,15 @@ class Tokens:
         padded = tf.pad(values, [[1, 0]] + [[0, 0]] * (values.shape.rank - 1))
         return Aligned(tf.gather(padded, numbers), numbers > 0)
 
-    def next_tokens(self, targets: tf.Tensor, vocab: Vocab) -> Aligned:
-        """For each step, the token of the target text that follows it."""
+    def next_tokens(self, targets: tf.RaggedTensor, vocab: Vocab) -> Aligned:
+        """For each step, the id of the target that follows it."""
         lookup = self.lookup
-        if lookup is None or lookup.vocab != vocab or self.first_ids is not None:
+        if lookup is None or lookup.vocab != vocab:
             raise VocabError(
                 "With labels=vocab, the output's steps must be those of a text that goes through "
                 "VocabLookup(vocab), with that same vocabulary, and then MaskedPad."
             )
-        values, splits = as_rows(vocab.encoder(text_inputs.as_column(targets)))
+        values, splits = as_rows(targets)
         given, ids = arrays.lengths_of(splits), self._rows
         tokens = arrays.lengths_of(ids.splits) - lookup.start - lookup.end
         advice = "The target is the same text as the input that the output follows, unshifted."
@@ -180,13 +183,16 @@ class Tokens:
 
     def answering_steps(self, with_start: bool = False) -> Steps:
         """One step for each word that was given, or else for each of the text's kept tokens."""
-        if self.first_ids is not None:
+        if self.words:
             size, width = tf.size(self._rows.values), tf.shape(self.mask)[1]
             numbers = tf.reshape(self._padded(tf.range(size) + 1), [-1])
             step_of = tf.math.unsorted_segment_max(
                 tf.range(tf.size(numbers)) % width, numbers, size + 1
             )
-            places = tf.ragged.map_flat_values(lambda at: take(step_of, at + 1), self.first_ids)
+            firsts, splits = self.words
+            places = tf.RaggedTensor.from_row_splits(
+                take(step_of, firsts + 1), splits, validate=False
+            )
             lengths = tf.cast(places.row_lengths(), tf.int32)
             return Steps(tf.maximum(places.to_tensor(-1), -1), lengths)  # a word may have been cut
         is_real = self._padded(tf.cast(self._is_text(with_start), tf.int32))
@@ -194,27 +200,22 @@ class Tokens:
         firsts = tf.argmax(is_real, 1, tf.int32)[:, None]
         return Steps(tf.where(steps < lengths[:, None], firsts + steps, -1), lengths)
 
-    def spans(self) -> list[tf.Tensor] | None:
-        """For each step, the parts of its token's `Located`, if the rules can tell them."""
-        if self.lookup is None or self.first_ids is not None or not self.lookup.vocab.has_offsets:
+    def places(self, steps: Steps) -> TokenPlaces | None:
+        """None for lists of words, and where the rules cannot tell them."""
+        if not (
+            self.lookup and self.lookup.vocab.has_offsets and isinstance(self.texts, tf.Tensor)
+        ):
             return None
-        located = self.lookup.vocab.locator(text_inputs.as_column(self.texts))
+        texts = text_inputs.as_column(self.texts)
+        located = self.lookup.vocab.locator(texts)
         is_text = tf.cast(self._is_text(), tf.int32)
-        numbers = self._padded(tf.cumsum(is_text) * is_text)
-        parts = (
-            located.starts,
-            located.ends,
-            tf.cast(located.opens_word, tf.int32),
-            located.indents,
-        )
-        return [self._gathered(part, numbers).targets for part in parts]
+        numbers = steps.take(self._padded(tf.cumsum(is_text) * is_text), 0)
+        parts = (self._gathered(tf.cast(part, tf.int32), numbers).targets for part in located[:4])
+        return TokenPlaces._make([*parts, texts])
 
     def _requiring(
-        self, fits: tf.Tensor, given: tf.Tensor, wanted: tf.Tensor, are_labels: bool
+        self, fits: tf.Tensor, given: tf.Tensor, wanted: tf.Tensor, kind: str
     ) -> contextlib.AbstractContextManager[None]:
-        kind = "labels" if are_labels else "weights"
-        if self.first_ids is not None:
-            return self._requiring_count(fits, wanted, "words", given, f"{kind}.")
         advice = "Give one for each id of vocab.encode(text), or pass lists of words."
         return self._requiring_count(fits, wanted, "tokens", given, f"{kind}. {advice}")
 
@@ -235,12 +236,3 @@ def _classes(labels: tf.Tensor) -> tf.Tensor:
     if labels.shape.rank == 1 or labels.shape[-1] == 1:
         return tf.cast(tf.reshape(labels, [-1]), tf.float32)
     return tf.cast(tf.argmax(tf.reshape(labels, [tf.shape(labels)[0], -1]), -1), tf.float32)
-
-
-def class_weights(labels: tf.Tensor, class_weight: Mapping[int, float]) -> tf.Tensor:
-    """A weight for each token. Keras would take a row of labels for one one-hot label."""
-    classes = _classes(as_rows(labels).values)
-    weights = tf.ones_like(classes, keras.config.floatx())
-    for label, weight in class_weight.items():
-        weights = tf.where(classes == float(label), float(weight), weights)
-    return tf.reshape(weights, tf.shape(labels)[:2])

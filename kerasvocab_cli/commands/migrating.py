@@ -15,7 +15,7 @@ from kerasvocab_cli import flags
 
 _FOR_MODELS = (
     *("max_len", "padding", "truncating", "pad_value", "script", "samples", "weights"),
-    *("text_inputs", "labels", "multi_label", "threshold"),
+    *("text_inputs", "labels", "multi_label", "threshold", "from_logits"),
 )
 
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from support import AWKWARD, CORPUS, untraced
 
 import kerasvocab as kv
-from kerasvocab.graph.routes import Routes
+from kerasvocab.graph.shortcuts.routes import Routes
 
 PARTS = [
     *AWKWARD,

@@ -13,11 +13,14 @@ from hypothesis import strategies as st
 from support import AWKWARD, any_text, batches, is_same_in_this_python
 
 import kerasvocab as kv
-from kerasvocab.graph import cleaning, normalize, routes, utf8, word_stream
-from kerasvocab.graph.character_table import table_for
-from kerasvocab.graph.one_pass import OnePassIds
-from kerasvocab.graph.spaced import SpacedIds
-from kerasvocab.graph.splitting import splitter_for
+from kerasvocab.graph import utf8
+from kerasvocab.graph.counting import word_stream
+from kerasvocab.graph.rules import cleaning, normalize
+from kerasvocab.graph.rules.splitting import splitter_for
+from kerasvocab.graph.shortcuts import routes
+from kerasvocab.graph.shortcuts.character_table import table_for
+from kerasvocab.graph.shortcuts.one_pass import OnePassIds
+from kerasvocab.graph.shortcuts.spaced import SpacedIds
 from kerasvocab.inputs import texts
 from kerasvocab.kinds import model_for
 
@@ -30,6 +33,7 @@ RULES = {
     "odd filters": kv.TextRules.keras(filters="aé.\ud83d", lowercase="ascii"),
     "long separator": kv.TextRules.keras(separator="  ", normalize="NFKC"),
     "punctuation": kv.TextRules(keep_punctuation=True),
+    "clitics": kv.TextRules(keep_punctuation=True, clitics=["'S", "n't", "'re", "a'", "é'"]),
     "stop words first": kv.TextRules(
         stop_words=["The", "É", "a.", "σ"], stop_words_first="lowercased"
     ),
@@ -203,9 +207,9 @@ def test_what_a_short_cut_is_sure_of_is_right(script, name):
         SpacedIds(table, known, 1, vocab.encoder._routes._in_full),
         OnePassIds(table, known, 1),
     ):
-        rows, doubts = short_cut(texts.as_tensor(batch))
+        rows, fallback = short_cut(texts.as_tensor(batch))
         found = tf.RaggedTensor.from_row_splits(*rows).to_list()
-        sure = set(range(len(batch))) - set(doubts.texts().numpy())
+        sure = set(range(len(batch))) - set(fallback.texts().numpy())
         assert len(sure) > len(batch) / 5
         assert [batch[n] for n in sure if found[n] != oracle.encode(batch[n], vocab)] == []
 
@@ -221,9 +225,9 @@ def test_what_a_short_cut_is_sure_of_is_right(script, name):
 )
 def test_usual_spellings_need_no_slower_route(seen, text):
     vocab = kv.build_vocab([seen])
-    rows, doubts = vocab.encoder._routes._quickest(texts.as_tensor([text]))
+    rows, fallback = vocab.encoder._routes._quickest(texts.as_tensor([text]))
     assert rows.values.numpy().tolist() == oracle.encode(text, vocab)
-    assert not len(doubts.places)
+    assert not len(fallback.places)
 
 
 @pytest.mark.parametrize("in_graph", [False, True])

@@ -170,3 +170,19 @@ def test_bags_on_two_devices(light_vocab, sparse):
         model.fit(TEXTS, LABELS, shuffle=False, verbose=0)
         weights.append(model.predict(TEXTS[:5], 4, verbose=0))  # the last batch leaves one idle
     assert_close(*weights)
+
+
+@pytest.mark.parametrize("make", [kv.TextModel, stock_model])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_bag_before_other_layers(light_vocab, make, sparse):
+    rows = bags(light_vocab, "count", TEXTS)
+    for body in (
+        [keras.Sequential([layers.Dense(1)])],
+        [layers.Dropout(0.5), layers.Dense(1)],
+        [layers.BatchNormalization(), layers.Dense(1)],
+    ):
+        bag = kv.BagOfTokens(light_vocab, "count", sparse=sparse)
+        model = make([kv.VocabLookup(light_vocab), bag, *body])
+        model.compile("sgd", "mse")
+        model.train_on_batch(tf.constant(TEXTS), np.array(LABELS))
+        assert_close(model(tf.constant(TEXTS)), keras.Sequential(body)(rows))

@@ -160,6 +160,9 @@ def test_legacy_h5_is_refused_as_it_cannot_hold_the_check(vocab, tmp_path):
         with pytest.raises(kv.VocabError, match="Save as .keras"):
             model.save(tmp_path / "old.h5")
     assert (tmp_path / "old.h5").read_text() == "earlier"
+    keras.saving.save_model(model, tmp_path / "old.h5")  # which the model is not asked about
+    with pytest.raises(kv.VocabError, match="Save as .keras"):
+        stock_model(front(vocab)).load_weights(tmp_path / "old.h5")
 
 
 def test_an_embedding_refuses_another_vocabularys_ids(vocab):

@@ -7,7 +7,7 @@ import tensorflow as tf
 from support import LIGHT_RULES, served, stock_model
 
 import kerasvocab as kv
-from kerasvocab.graph import arrays
+from kerasvocab.graph import tracing
 
 TEXTS = ["good film good film good", "", "film"]
 PAD, START, END = 3, 4, 5
@@ -65,12 +65,12 @@ def test_two_steps_of_a_dataset(lookup, vocab):
     for dataset in (single, batched):
         with pytest.raises(kv.VocabError, match="vocab=vocab"):
             dataset.map(kv.MaskedPad(4))
-    told, taught = kv.MaskedPad(4, vocab=vocab), kv.MaskedPad(4)
-    kv.TextModel([lookup, taught])
-    for pad in (kv.MaskedPad.from_config(told.get_config()), taught):
-        assert batched.map(pad).get_single_element().numpy().tolist() == EXPECTED
-        assert [row.numpy().tolist() for row in single.map(pad)] == EXPECTED
-        assert pad(lookup(TEXTS)[:2]).numpy().tolist() == EXPECTED[:2]
+    pad = kv.MaskedPad.from_config(kv.MaskedPad(4, vocab=vocab).get_config())
+    assert batched.map(pad).get_single_element().numpy().tolist() == EXPECTED
+    assert [row.numpy().tolist() for row in single.map(pad)] == EXPECTED
+    assert pad(lookup(TEXTS)[:2]).numpy().tolist() == EXPECTED[:2]
+    integers = tf.data.Dataset.from_tensors(tf.ragged.constant([[2], [7, 7]]))
+    assert integers.map(kv.MaskedPad(2)).get_single_element().numpy().tolist() == [[2, 0], [7, 7]]
 
 
 def test_a_model_without_its_lookup_asks_its_embedding(lookup, vocab):
@@ -81,12 +81,12 @@ def test_a_model_without_its_lookup_asks_its_embedding(lookup, vocab):
     assert model.predict(dataset, verbose=0)[..., 0].tolist() == EXPECTED
 
 
-def test_a_pad_for_two_vocabularies_does_not_guess(lookup, light_vocab):
+def test_a_pad_remembers_nothing(lookup, light_vocab):
     pad = kv.MaskedPad(4)
     assert pad(kv.VocabLookup(light_vocab)([""])).numpy().tolist() == [[1, 0, 0, 0]]
-    assert pad(lookup(TEXTS)).numpy().tolist() == EXPECTED
-    with pytest.raises(kv.VocabError, match="cannot tell which vocabulary"):
-        pad([[2]])
+    assert kv.TextModel([lookup, pad])(TEXTS).numpy().tolist() == EXPECTED
+    for each in (pad, kv.MaskedPad.from_config(pad.get_config())):
+        assert each([[2]]).numpy().tolist() == [[2, 0, 0, 0]]
     with pytest.raises(kv.VocabError, match="another vocabulary"):
         kv.MaskedPad(vocab=light_vocab)(lookup(TEXTS))
 
@@ -99,7 +99,7 @@ def test_rows_without_a_pad_are_filled_with_the_pad_id(lookup):
 
 def test_eager_calls_give_the_same_once_they_are_traced(lookup):
     pad = kv.MaskedPad(4, pad_value=np.array(PAD))
-    for _ in range(arrays.UNTRACED_CALLS + 2):
+    for _ in range(tracing.UNTRACED_CALLS + 2):
         assert pad(lookup(TEXTS)).numpy().tolist() == EXPECTED
     pad.max_len = 2
     assert pad(lookup(TEXTS)).numpy().tolist() == [[START, END]] * 3

@@ -14,7 +14,7 @@ from support import CORPUS, ROOT, TEXTS, assert_close, front
 from tensorflow.core.protobuf import saved_model_pb2
 
 import kerasvocab as kv
-from kerasvocab.graph.routes import Routes
+from kerasvocab.graph.shortcuts.routes import Routes
 from kerasvocab.serving import warm_up
 
 SERVERS = ROOT / ".venv-servers"

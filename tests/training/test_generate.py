@@ -117,3 +117,39 @@ def test_sampling_follows_the_temperature_top_k_and_seed(marked):
     assert set(words) == {"good", "bad"}
     assert words.count("good") / 2000 == pytest.approx(1 / (1 + np.exp(-1)), abs=0.04)
     assert drawn(1) == words != drawn(2)
+
+
+class Decoder(keras.Layer):
+    def __init__(self, units):
+        super().__init__()
+        self.attention, self.last = layers.MultiHeadAttention(1, 4), layers.Dense(units)
+        self.supports_masking = True
+
+    def call(self, context, x=None):
+        context, x = context if x is None else (context, x)
+        return self.last(layers.Add()([x, self.attention(x, context)]))
+
+
+@pytest.mark.parametrize(("as_pair", "max_len"), [(False, None), (True, None), (False, 10)])
+def test_a_decoder_that_takes_the_source_first(marked, as_pair, max_len):
+    source, target = (keras.Input((), dtype="string", name=n) for n in ("source", "target"))
+    embedding = kv.VocabEmbedding(marked, 6)
+    x, y = (
+        embedding(kv.MaskedPad(max_len)(kv.VocabLookup(marked, start=True)(text)))
+        for text in (source, target)
+    )
+    decoder = Decoder(len(marked))
+    scores = decoder((x, y)) if as_pair else decoder(x, y)
+    model = randomized(kv.TextModel([target, source], scores, labels=marked))
+    model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    ids = [*marked.encode(TEXTS[0]), marked.end_id]
+    chances = tf.nn.log_softmax(model([TEXTS[:1], TEXTS[1:2]]))[0]
+    expected = -np.mean([chances[place, id] for place, id in enumerate(ids)])
+    assert_close(model.test_on_batch([TEXTS[:1], TEXTS[1:2]], TEXTS[:1]), expected, 1e-4)
+
+    def scores_after(ids):
+        context = embedding(tf.constant([[marked.start_id, *marked.encode(TEXTS[1])]]))
+        return decoder(context, embedding(tf.constant([[marked.start_id, *ids]])))[0, -1]
+
+    written = kv.Generate(model, max_tokens=3).predict(TEXTS[1:2])
+    assert written.tolist() == [greedy(marked, scores_after, [], 3)]

@@ -83,7 +83,9 @@ def test_a_subword_tagger_marks_whole_words():
     ],
 )
 def test_tagging_schemes(tags, expected):
-    assert spans_of(tags.split(), range(9), range(1, 10), [1] * 9) == expected
+    assert spans_of(
+        tags.split(), range(0, 9, 2), range(1, 10, 2), [1] * 9, " " * 9, tags.split()
+    ) == [(2 * a, 2 * b - 1, label) for a, b, label in expected]
 
 
 def test_word_lists_and_batches_are_never_confused(vocab):
@@ -104,3 +106,86 @@ def test_word_lists_as_tables_hold_them(vocab):
     assert model.predict_labels(pd.Series([None, "in Rome"]).str.split()) == [[], ["O", "B-LOC"]]
     assert model.predict_labels([["Jean-Luc"]]) == [["B-PER"]]
     assert kv.build_vocab(arrays).to_json() == kv.build_vocab(WORDS).to_json()
+
+
+def test_a_list_with_a_few_spaces_is_refused_alike_everywhere(vocab):
+    rows, lookup = [["new york", "film"], ["plot", "bad"]], kv.VocabLookup(vocab)
+    model = kv.TextModel([lookup, kv.MaskedPad()])
+    for call in (vocab.encode, lookup, kv.VocabLookup().adapt, model.predict, kv.batch_by_length):
+        for held in (rows, np.array(rows)):
+            with pytest.raises(kv.VocabError, match="unclear"):
+                call(held)
+    ours, stock = kv.VocabLookup(), layers.TextVectorization()
+    for layer in (ours, stock):  # Keras takes a generator's lists for batches
+        layer.adapt(iter([*rows, ["unseen"]]), steps=2)
+    assert set(ours.vocab.tokens[2:]) == set(stock.get_vocabulary()[2:])
+
+
+def test_nested_values_are_looked_up_as_by_string_lookup():
+    stock = layers.StringLookup(vocabulary=["x", "y", "z", "new york"])
+    vocab = kv.import_vocab(stock)
+    lookup = kv.VocabLookup(vocab)
+    model = kv.TextModel([lookup])
+    for rows in ([["x", "y"], ["z"]], [["new york", "x"], ["y", "?"]]):
+        expected = stock(tf.ragged.constant(rows)).to_list()
+        dense = [np.array(rows), tf.constant(rows)] if len(rows[1]) == 2 else []
+        for held in (rows, tf.ragged.constant(rows), *dense):
+            assert vocab.encode(held) == lookup(held).to_list() == model(held).to_list() == expected
+    assert set(kv.build_vocab(rows, rules=vocab.rules).tokens[2:]) == {"new york", "x", "y", "?"}
+
+
+def test_only_a_tagger_has_a_token_for_each_word(vocab):
+    model = kv.TextModel([kv.VocabLookup(vocab), kv.MaskedPad()])
+    words, expected = [["sat", ",", "in"]], [vocab.encode("sat , in")]
+    for held in (words, iter(words)):
+        assert model.predict(held, verbose=0).tolist() == expected
+
+
+def test_raw_text_is_split_as_the_lists_were(tmp_path):
+    words = [["Germany", "'s", "team", "did", "n't", "see", "O'Neil"], ["l'", "équipe", "'s"]]
+    text, rules = "GERMANY’S team didn't see O'Neil", kv.TextRules(keep_punctuation=True)
+    vocab = kv.build_vocab(words, rules=rules)
+    assert vocab.rules.clitics == ("'s", "l'", "n't")
+    assert vocab.encode([text, "L'équipe's"]) == vocab.encode(words)
+    parts = [text[start:end] for start, end in vocab.offsets(text)]
+    assert parts == ["GERMANY", "’", "S", "team", "did", "n't", "see", "O'Neil"]
+    kv.Counts(words[:1], rules=rules).save(tmp_path / "counts.json")
+    shards = kv.Counts.load(tmp_path / "counts.json") + kv.Counts(words[1:], rules=rules)
+    assert kv.Vocab.from_json(kv.build_vocab(shards).to_json()) == vocab
+    assert not kv.build_vocab([["it's", "don't", "'em"], ["a", "b"]]).rules.clitics
+
+
+@pytest.mark.parametrize("tag", ["B-SUM", "S-SUM", "U-SUM"])
+def test_a_word_of_several_tokens_is_one_span(tag):
+    vocab = kv.build_vocab(["pay 4.210,55 7"])
+    front = [kv.VocabLookup(vocab), kv.MaskedPad(), kv.VocabEmbedding(vocab, 2)]
+    model = kv.TextModel([*front, layers.Softmax()], labels=["O", tag])
+    model.set_weights([np.eye(2)[[int(token.isdigit()) for token in vocab]]])
+    assert model.predict_spans(["pay 4.210,55 7"]) == [[(4, 12, "SUM"), (13, 14, "SUM")]]
+
+
+@pytest.mark.parametrize("form", ["ragged", "dense", "names"])
+def test_a_row_of_features_for_each_word_is_aligned_as_the_tags_are(vocab, form):
+    """The features spell the tags out, and the model repeats them."""
+    text, markers = keras.Input((), dtype="string"), {"start": True, "end": True}
+    x = kv.VocabEmbedding(vocab, 4, embeddings_initializer="zeros")(
+        kv.MaskedPad()(kv.VocabLookup(vocab, **markers)(text))
+    )
+    features = [np.eye(4)[list(map(TAGS.index, row))].tolist() for row in Y]
+    if form == "names":
+        names = kv.build_vocab(
+            TAGS, rules=kv.TextRules(split="whole", lowercase=False)
+        ).with_start_end()
+        side, features = keras.Input((), dtype="string"), Y
+        embedding = kv.VocabEmbedding(names, vectors=dict(zip(TAGS, np.eye(4), strict=True)))
+        y = embedding(kv.MaskedPad()(kv.VocabLookup(names, **markers)(side)))
+    else:
+        side = keras.Input((None, 4), ragged=form == "ragged")
+        y = kv.MaskedPad()(side) if form == "ragged" else side
+    model = kv.TextModel([side, text], layers.Softmax()(layers.Add()([y, x])), labels=TAGS)
+    assert model.predict_labels([features, WORDS]) == Y
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    # Of ten tokens only "Luc" is wrong: it has its word's features, and has to continue the tag.
+    assert_close(model.evaluate([features, WORDS], Y, verbose=0), np.log(1 + 3 / np.e) + 1 / 10)
+    with pytest.raises(kv.VocabError, match="words"):
+        model.predict_labels([features[::-1], WORDS])

@@ -3,6 +3,7 @@ import json
 import os
 import socket
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -211,7 +212,7 @@ def test_xla_compiles_the_numeric_part_with_few_shapes(light_vocab):
         1e-4,
     )
     assert_close(fast.predict(texts[:4], verbose=0), plain.predict(texts[:4], verbose=0), 1e-4)
-    batches = fast._feeder.encoded(fast._feeder.batches(texts, labels, None, 2))
+    batches = fast._feeder.dataset(*fast._feeder.labelled(texts, labels, None, 2))
     assert {keras.tree.flatten(x)[0].shape[1] for x, _ in batches} == {16, 24, 32}
 
 
@@ -345,3 +346,18 @@ def test_many_batches_train_as_they_would_one_by_one(light_vocab, body, monkeypa
         results.append([*model.get_weights(), model.evaluate(texts, names, 2, verbose=0)])
     for in_runs, one_by_one in zip(*results, strict=True):
         assert_close(in_runs, one_by_one)
+
+
+def test_a_py_datasets_workers_run_side_by_side(pooled):
+    together = threading.Barrier(4, timeout=20)
+
+    class Waiting(keras.utils.PyDataset):
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, index):
+            if threading.current_thread() is not threading.main_thread():
+                together.wait()
+            return TEXTS[index : index + 1]
+
+    assert_close(pooled.predict(Waiting(workers=4), verbose=0), pooled(TEXTS[:4]))

@@ -142,3 +142,18 @@ def test_no_metric_counts_padding(light_vocab, make):
             if name.rstrip("_0123456789") == metric.name.rstrip("_0123456789")
         )
         assert_close(found[name], metric(labels[is_real], scores.numpy()[is_real]), 1e-4)
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_metric_may_give_one_number_or_one_for_each_text(light_vocab, jit):
+    def share_of_zeros(y, scores):
+        return tf.reduce_mean(tf.cast(y == 0, tf.float32))
+
+    def first_label(y, scores):
+        return y[:, 0]
+
+    model = kv.TextModel([*front(light_vocab), layers.Dense(3, "softmax")])
+    metrics = [share_of_zeros, first_label]
+    model.compile("sgd", "sparse_categorical_crossentropy", metrics=metrics, jit_compile=jit)
+    found = model.evaluate(["a good film", "bad", "a"], [[1, 0, 1], [2], [0]], 2, verbose=0)
+    assert_close(found[1:], [2 / 5, 1])

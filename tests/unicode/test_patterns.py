@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import any_text, is_same_in_this_python
 
 import kerasvocab as kv
-from kerasvocab.graph import cleaning
+from kerasvocab.graph.rules import cleaning
 from kerasvocab.inputs import texts
 
 

@@ -1,0 +1,1 @@
+"""Quicker ways to the ids that the full rules give."""

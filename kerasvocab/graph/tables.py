@@ -1,0 +1,34 @@
+"""Hash tables from strings or whole numbers."""
+
+import numpy as np
+import tensorflow as tf
+
+from kerasvocab.graph.arrays import Array, string_tensor
+
+
+class Table(tf.Module):
+    """A StaticHashTable whose default is a constant, and not one more argument for every call."""
+
+    def __init__(self, keys: Array, values: Array, default: int | bytes) -> None:
+        super().__init__()
+        if not len(keys):  # a table cannot be empty, so it gets one entry that changes nothing
+            keys = tf.zeros([1], keys.dtype)
+            values = tf.constant([default], values.dtype)
+        initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
+        self._table, self._default = tf.lookup.StaticHashTable(initializer, default), default
+
+    def lookup(self, keys: tf.Tensor) -> tf.Tensor:
+        default = tf.constant(self._default, self._table.value_dtype)
+        found = tf.raw_ops.LookupTableFindV2(
+            table_handle=self._table.resource_handle, keys=keys, default_value=default
+        )
+        found.set_shape(keys.shape)
+        return found
+
+
+def string_table(ids: dict[bytes, int], default: int) -> Table:
+    return Table(string_tensor(list(ids)), np.array(list(ids.values()), np.int32), default)
+
+
+def int_table(ids: dict[int, int], default: int, key_type: type) -> Table:
+    return Table(np.array(list(ids), key_type), np.array(list(ids.values()), np.int32), default)

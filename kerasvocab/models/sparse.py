@@ -1,0 +1,43 @@
+"""Keras's layers behind a sparse bag of tokens."""
+
+import keras
+import tensorflow as tf
+
+from kerasvocab.keras_compat import instances, internals
+from kerasvocab.keras_compat.instances import Call
+from kerasvocab.layers.bag import BagOfTokens
+from kerasvocab.layers.base import current_wiring
+
+
+def mend(layers: list[keras.Layer]) -> None:
+    bags = [layer for layer in layers if isinstance(layer, BagOfTokens)]
+    for layer in layers if bags else ():
+        is_stock = internals.is_keras_own(layer) and not isinstance(layer, keras.Model)
+        if type(layer) is keras.layers.Dense or (is_stock and any(bag.sparse for bag in bags)):
+            instances.wrap(layer, "call", _call)
+
+
+def _call(layer: keras.Layer, call: Call, /, *args: object, **kwargs: object) -> object:
+    """Dense and Dropout work on the entries. The others, which mostly cannot, get dense rows."""
+    if current_wiring() is None or not any(map(_is_bags, keras.tree.flatten(args))):
+        return call(*args, **kwargs)
+    bags: tf.SparseTensor = args[0]
+    if isinstance(layer, keras.layers.Dense) and layer.compute_dtype == "float32":
+        # Keras gathers a row of the kernel for each entry, which takes several times as long.
+        product = tf.sparse.sparse_dense_matmul(bags, tf.convert_to_tensor(layer.kernel))
+        return layer.activation(product if layer.bias is None else product + layer.bias)
+    if isinstance(layer, keras.layers.Dense):
+        return call(*args, **kwargs)
+    if type(layer) is keras.layers.Dropout and layer.noise_shape is None:
+        dropped = bags.with_values(call(bags.values, **kwargs))
+        dropped.set_shape(bags.shape)
+        return dropped
+    return call(*keras.tree.map_structure(_dense, args), **kwargs)
+
+
+def _is_bags(value: object) -> bool:
+    return isinstance(value, tf.SparseTensor) and value.shape.rank == 2
+
+
+def _dense(value: tf.SparseTensor) -> tf.Tensor:
+    return tf.ensure_shape(tf.sparse.to_dense(value), value.shape) if _is_bags(value) else value
