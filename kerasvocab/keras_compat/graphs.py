@@ -89,7 +89,8 @@ class FlatGraph:
 
 def _plain_graph(node: Node) -> Functional | None:
     model, inner = node.operation, internals.graph_of(node.operation)
-    if inner is None or node.arguments.kwargs or model.activity_regularizer:
+    has_options = any(value is not None for value in node.arguments.kwargs.values())
+    if inner is None or has_options or model.activity_regularizer or not node.arguments.args:
         return None
     is_by_name = isinstance(node.arguments.args[0], dict) and not isinstance(inner.input, dict)
     if is_by_name or not internals.has_stock_call(model):

@@ -16,12 +16,12 @@ from kerasvocab.layers.origin import Origin
 class OurLayer:
     """A base class beside `keras.Layer`. `models.adoption` sets `before_call`."""
 
-    before_call: ClassVar[Callable[[keras.Layer], None]]
+    before_call: ClassVar[Callable[[keras.Layer, object], None]]
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if current_wiring() is None:
-            OurLayer.before_call(self)
+            OurLayer.before_call(self, (args, kwargs))
         return super().__call__(*args, **kwargs)  # type: ignore[misc]
 
 

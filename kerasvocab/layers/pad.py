@@ -14,7 +14,6 @@ from kerasvocab.inputs.sequences import Sequences
 from kerasvocab.keras_compat import instances, internals
 from kerasvocab.keras_compat.internals import AnyTensor, Shape
 from kerasvocab.layers.base import OurLayer, Wiring, current_wiring
-from kerasvocab.layers.mask_of import MaskOf
 from kerasvocab.layers.origin import (
     HOLDS_LOOKUP,
     Origin,
@@ -86,10 +85,7 @@ class MaskedPad(OurLayer, keras.Layer):
     def __call__(self, inputs: AnyTensor | Sequences, **kwargs: object) -> AnyTensor:
         if sequences.is_listed(inputs):
             inputs = sequences.as_ragged(inputs)
-        outputs = super().__call__(inputs, **kwargs)
-        if keras.backend.is_keras_tensor(outputs):
-            internals.with_mask(outputs, MaskOf()(outputs))
-        return outputs
+        return super().__call__(inputs, **kwargs)
 
     def settings(self, origin: Origin | None = None, coarse_width: bool = False) -> Padding:
         """For ids of this origin, or for other values. It refuses ids that do not fit."""

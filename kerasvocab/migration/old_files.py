@@ -74,7 +74,7 @@ def load(
                 f"{path} holds the architecture alone. Give its weights file with `weights`."
             )
         try:
-            with warnings.catch_warnings(), loading_mends.applied():
+            with warnings.catch_warnings(), loading_mends.for_files_of(version):
                 warnings.simplefilter("ignore")
                 model = _open(library, local, configs[0] if is_architecture else None, allow_code)
                 if weights is not None:

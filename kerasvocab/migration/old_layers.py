@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from kerasvocab.errors import VocabError
 from kerasvocab.inputs.columns import Tensors
-from kerasvocab.keras_compat import freezing, internals
+from kerasvocab.keras_compat import freezing, internals, loading_mends
 from kerasvocab.keras_compat.graphs import FlatGraph, HoldsModel, upstream
 from kerasvocab.models import masks
 from kerasvocab.models.activations import Activation, activation_behind
@@ -94,8 +94,11 @@ class OldModel(HoldsModel, keras.Layer):
     def from_config(cls, config: dict[str, Any]) -> "OldModel":
         """The reverse of `get_config`."""
         settings = dict(config)
-        with warnings.catch_warnings():  # of masks, which `call` passes on as the old Keras did
-            warnings.filterwarnings("ignore", ".*does not support masking")
+        # Keras would warn of lost masks, which `call` treats as the old Keras did.
+        with (
+            warnings.catch_warnings(action="ignore"),
+            loading_mends.for_files_of(config["keras_version"]),
+        ):
             return cls(keras.saving.deserialize_keras_object(settings.pop("old_model")), **settings)
 
 

@@ -61,7 +61,7 @@ def activation_behind(output: Slot) -> Activation | None:
         return _OPERATIONS[name] if name != "Softmax" or is_over_units else None
     found = _of_function(getattr(operation, "activation", None)) if name else None
     if name in {*_KEEP_RANGE, *_KEEP_BOUNDS, "Add"} or (name, found) == ("Activation", "linear"):
-        before = set(map(activation_behind, step.inputs))
+        before = {activation_behind(slot) for slot in step.inputs if slot.tensor.dtype != "bool"}
         found = before.pop() if len(before) == 1 else None
         if name == "Add" and found != "linear":
             return None

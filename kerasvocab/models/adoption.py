@@ -17,9 +17,12 @@ from kerasvocab.errors import VocabError
 from kerasvocab.keras_compat import cudnn, instances, internals
 from kerasvocab.keras_compat.fingerprints import Fingerprinted
 from kerasvocab.keras_compat.instances import Arguments, Call
-from kerasvocab.keras_compat.internals import layers_of
+from kerasvocab.keras_compat.internals import layers_of, mask_of, with_mask
 from kerasvocab.layers.base import OurLayer, current_wiring, set_wiring
+from kerasvocab.layers.embedding import VocabEmbedding
 from kerasvocab.layers.lookup import VocabLookup
+from kerasvocab.layers.mask_of import MaskOf
+from kerasvocab.layers.pad import MaskedPad
 from kerasvocab.models import masks, metrics
 from kerasvocab.models.check import check
 from kerasvocab.models.plan import plan_of
@@ -31,11 +34,13 @@ class ChecksItself:
     """A model that runs the padding check in its own way."""
 
 
-def _before_call(layer: keras.Layer) -> None:
+def _before_call(layer: keras.Layer, arguments: object) -> None:
     """One of our layers is called, and no model has taken charge of this call yet."""
     _follow(layer)
     masks.mend(layers_of(_adopt_callers(layer)[0], keras.Layer))
-    if instances.call_context() is not None:
+    if instances.call_context() is None:
+        return
+    if not any(map(keras.backend.is_keras_tensor, keras.tree.flatten(arguments))):
         _enter()
 
 
@@ -48,9 +53,19 @@ def _follow(layer: keras.Layer) -> None:
     instances.wrap(layer, "symbolic_call", _symbolic_call)
 
 
-def _symbolic_call(layer: keras.Layer, call: Call, /, *args: object, **kwargs: object) -> object:
+def _symbolic_call(layer: keras.Layer, call: Call, /, *args: object, **kwargs: object) -> Any:
     outputs = call(*args, **kwargs)
     if isinstance(layer, OurLayer) or instances.is_watched((args, kwargs)):
+        # Keras 3.15 writes symbolic masks into the graph, so they must be the real ones.
+        is_pad = isinstance(layer, MaskedPad)
+        is_embedding = isinstance(layer, VocabEmbedding) and not outputs.ragged
+        is_reversed = (
+            masks.reverses_steps(layer) and mask_of([*args, kwargs.get("sequences")][0]) is not None
+        )
+        if is_pad or is_embedding or is_reversed:
+            first = keras.tree.flatten(outputs)[0]
+            with_mask(first, mask := MaskOf()(first))
+            instances.on_being_consumed(mask, _follow)
         instances.on_being_consumed(outputs, _follow)
     return outputs
 

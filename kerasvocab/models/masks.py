@@ -15,10 +15,8 @@ import tensorflow as tf
 from kerasvocab.keras_compat import cudnn, instances, internals
 from kerasvocab.keras_compat.instances import Call
 from kerasvocab.keras_compat.internals import layers_of, mask_of, with_mask
+from kerasvocab.keras_compat.loading_mends import DROPS_MASKS, MASK_DROPPERS
 from kerasvocab.layers.base import OurLayer, Wiring, current_wiring
-
-_RECURRENT = (keras.layers.RNN, keras.layers.Bidirectional)
-_DROP_MASKS = (*_RECURRENT, keras.layers.TimeDistributed)  # in Keras 3.16.0
 
 
 class Mend(enum.Flag):
@@ -37,7 +35,7 @@ _of_old_keras: contextvars.ContextVar[Mend | None] = contextvars.ContextVar("men
 def as_in_keras(version: str, model: object) -> Iterator[None]:
     """Run a model as that release of Keras does, so that it keeps its old predictions."""
     mend(layers_of(model, keras.Layer))
-    mends = Mend(0) if version == "3.16.0" else Mend.PASSES_MASK
+    mends = Mend(0) if version == DROPS_MASKS else Mend.PASSES_MASK
     if not version.startswith("3"):
         mends |= Mend.INITIAL_STATE | Mend.ATTENTION
     token = _of_old_keras.set(mends)
@@ -61,7 +59,7 @@ def _applies(one: Mend, layer: keras.Layer) -> bool:
 
 def mend(layers: Iterable[keras.Operation]) -> None:
     for layer in layers:
-        if isinstance(layer, _DROP_MASKS):
+        if isinstance(layer, MASK_DROPPERS):
             vars(layer).setdefault("_stock_supports_masking", layer.supports_masking)
             layer.supports_masking = True  # for symbolic calls, which do not reach `call`
         for kinds, wrapper in _WRAPPERS:
@@ -110,7 +108,10 @@ def _softmax(
     layer: keras.Layer, call: Call, /, inputs: tf.Tensor, mask: tf.Tensor | None = None
 ) -> tf.Tensor:
     """Keras lines a mask up with the last axes, and so takes that of the steps for the classes'."""
-    if mask is not mask_of(inputs) or mask is None or not _applies(Mend.SOFTMAX, layer):
+    own = mask_of(inputs)
+    if mask is None or own is None or not _applies(Mend.SOFTMAX, layer):
+        return call(inputs, mask)
+    if not own.shape.is_compatible_with(mask.shape):  # the caller's own mask of classes
         return call(inputs, mask)
     rank, mask_rank = len(inputs.shape), len(mask.shape)
     if all(axis % rank >= mask_rank for axis in keras.tree.flatten(layer.axis)):
@@ -147,9 +148,9 @@ def _pooling(
 
 
 _WRAPPERS: list[tuple[type | tuple[type, ...], Call]] = [
-    (_RECURRENT, _recurrent),
+    ((keras.layers.RNN, keras.layers.Bidirectional), _recurrent),
     (keras.layers.TimeDistributed, _time_distributed),
-    (_DROP_MASKS, _passing_mask),
+    (MASK_DROPPERS, _passing_mask),
     (keras.layers.MultiHeadAttention, _attention),
     (keras.layers.Softmax, _softmax),
     ((keras.layers.GlobalAveragePooling1D, keras.layers.GlobalMaxPooling1D), _pooling),
