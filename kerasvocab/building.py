@@ -1,12 +1,11 @@
 """A new vocabulary from texts."""
 
-from collections.abc import Callable
-
 from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.graph.rules import stop_words
 from kerasvocab.inputs.texts import Texts
 from kerasvocab.kinds import model_for
+from kerasvocab.kinds.stems import Stem
 from kerasvocab.rules import Kind, TextRules, rules_for
 from kerasvocab.vocab import Vocab
 
@@ -18,7 +17,7 @@ def build_vocab(
     size: int | None = None,
     min_count: int = 1,
     rules: TextRules | None = None,
-    stem: Callable[[str], str] | None = None,
+    stem: Stem | None = None,
     oov_buckets: int = 1,
 ) -> Vocab:
     """Build a vocabulary: `<PAD>` is 0, `<UNK>` is 1, then the tokens by falling count.
@@ -30,8 +29,8 @@ def build_vocab(
             and all of them by default. Subwords: exactly this many, and up to 25,000 by default.
         min_count: Leave out what occurs less often.
         rules: How text is cleaned and split, in place of the kind's defaults.
-        stem: Any word-to-word function, such as a stemmer. It is recorded as a table for the words
-            of these texts, so a word that they lack stands for itself.
+        stem: A Snowball stemmer's language, or any word-to-word function. It is recorded as a table
+            for the words of these texts, so a word that they lack stands for itself.
         oov_buckets: Hash unknown words over this many ids, from 1 up.
 
     Example:

@@ -1,7 +1,6 @@
 """Adding the tokens of texts to a vocabulary, which is also how a new one is filled."""
 
 import dataclasses
-from collections.abc import Callable
 
 from kerasvocab.counts import Counts, count
 from kerasvocab.errors import VocabError, require_count
@@ -9,7 +8,7 @@ from kerasvocab.inputs.clitics import clitics_among
 from kerasvocab.inputs.texts import Texts
 from kerasvocab.kinds import model_for
 from kerasvocab.kinds.base import Trained
-from kerasvocab.kinds.stems import Stemmer
+from kerasvocab.kinds.stems import Stem, Stemmer
 
 
 def grown(
@@ -17,7 +16,7 @@ def grown(
     texts: Texts | Counts,
     size: int | None,
     min_count: int,
-    stem: Callable[[str], str] | None,
+    stem: Stem | None,
 ) -> Trained:
     lexicon, rules = before.lexicon, before.lexicon.rules
     model = model_for(rules)
@@ -35,6 +34,8 @@ def grown(
             if lexicon.stems
             else "`stem` is for a word vocabulary that is new, or was built with it."
         )
+    if stem and rules.pieces_first:
+        raise VocabError("With pieces_first, stems can be imported, but not counted.")
     stemmer = Stemmer(stem) if stem else None
     if isinstance(texts, Counts):
         counted = stemmer.merged(texts.counted, rules) if stemmer else texts.counted

@@ -37,6 +37,7 @@ class TextRules:
         substitutions: (pattern, replacement) pairs, as `re.sub` takes them. They see the text
             after the steps above, which then run once more on their result.
         substitute_first: Let the substitutions see the raw text instead.
+        raw_substitutions: More pairs, which see the raw text and come before the others.
         split: "words" (at Unicode spaces, punctuation and symbols), "spaces", "separator" or
             "whole" (no splitting). "characters", "gpt2" and "bert" follow from a vocabulary's kind.
         separator: With split="separator", the string to split at.
@@ -45,6 +46,8 @@ class TextRules:
         stop_words: Words to drop: a collection, or the path of a file that lists them.
         stop_words_first: Drop them from `text.split()` before every other step, as they were
             typed, or with "lowercased" whatever their case.
+        pieces_first: Apply the stop words, and an imported vocabulary's stems, to the pieces of
+            the cleaned `text.split()`, before those are split any further. So "the," stays.
         keep_punctuation: With split="words", make each punctuation mark and symbol a token.
         ngrams: As in TextVectorization: 2 for words and pairs of words, or the lengths themselves,
             such as (2, 3). An n-gram's token is its words joined by spaces.
@@ -62,12 +65,14 @@ class TextRules:
     lowercase: bool | Literal["ascii"] = True
     substitutions: Sequence[tuple[str, str]] = ()
     substitute_first: bool = False
+    raw_substitutions: Sequence[tuple[str, str]] = ()
     split: Split = "words"
     separator: str = " "
     filters: str = ""
     prefix_space: bool = False
     stop_words: Collection[str] = ()
     stop_words_first: bool | Literal["lowercased"] = False
+    pieces_first: bool = False
     keep_punctuation: bool = False
     ngrams: int | Sequence[int] | None = None
     clitics: Collection[str] = ()
@@ -77,13 +82,20 @@ class TextRules:
         require_choice("lowercase", self.lowercase, (True, False, "ascii"))
         require_choice("split", self.split, get_args(Split))
         require_choice("stop_words_first", self.stop_words_first, (True, False, "lowercased"))
-        for flag in ("strip_accents", "substitute_first", "prefix_space", "keep_punctuation"):
+        for flag in (
+            "strip_accents",
+            "substitute_first",
+            "prefix_space",
+            "keep_punctuation",
+            "pieces_first",
+        ):
             require_choice(flag, getattr(self, flag), (True, False))
         for field in dataclasses.fields(self):  # so that 1 and True get one fingerprint
             value = getattr(self, field.name)
             if isinstance(field.default, bool) and not isinstance(value, str):
                 object.__setattr__(self, field.name, bool(value))
-        object.__setattr__(self, "substitutions", _checked_substitutions(self.substitutions))
+        for name in ("substitutions", "raw_substitutions"):
+            object.__setattr__(self, name, _checked_substitutions(getattr(self, name)))
         object.__setattr__(self, "stop_words", _checked_stop_words(self.stop_words))
         if not (
             isinstance(self.separator, str) and self.separator and isinstance(self.filters, str)
@@ -93,7 +105,7 @@ class TextRules:
             raise VocabError('separator and filters need split="separator".')
         if self.prefix_space and self.split != "gpt2":
             raise VocabError('prefix_space needs split="gpt2".')
-        if self.stop_words and self.split not in WORD_SPLITS:
+        if self.stop_words and self.split not in WORD_SPLITS and not self.pieces_first:
             raise VocabError('stop_words need kind="word". Use a substitution instead.')
         if self.stop_words_first and not self.stop_words:
             raise VocabError("stop_words_first needs stop_words.")
@@ -105,6 +117,11 @@ class TextRules:
         object.__setattr__(self, "ngrams", _checked_ngrams(self.ngrams))
         if self.ngrams and self.split in ("whole", *SUBWORD_SPLITS):
             raise VocabError("ngrams need words or characters to be made of.")
+
+    @property
+    def drops_tokens(self) -> bool:
+        """Whether stop words are matched with tokens, and not with parts of the text."""
+        return bool(self.stop_words) and not (self.stop_words_first or self.pieces_first)
 
     @property
     def lengths(self) -> tuple[int, ...]:

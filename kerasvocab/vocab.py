@@ -20,6 +20,7 @@ from kerasvocab.inputs.texts import Texts, map_batches
 from kerasvocab.kinds import model_for
 from kerasvocab.kinds.base import Trained
 from kerasvocab.kinds.decoding import TextDecoder
+from kerasvocab.kinds.stems import Stem
 from kerasvocab.rules import Kind, TextRules
 from kerasvocab.spec import editing, hugging_face_files, sealed_json, vocab_file
 from kerasvocab.spec.lexicon import END, START, Lexicon
@@ -261,7 +262,7 @@ class Vocab:
         *,
         size: int | None = None,
         min_count: int = 1,
-        stem: Callable[[str], str] | None = None,
+        stem: Stem | None = None,
     ) -> "Vocab":
         """A copy with tokens from new texts (or Counts) appended, up to `size`. No id moves.
 

@@ -114,6 +114,12 @@ def _add_migrating(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="let text spell a Hugging Face special token",
     )
+    add(
+        "--stem-first",
+        action="store_true",
+        default=None,
+        help="the stemmer saw the pieces of text.split(), before the Tokenizer's filters",
+    )
     add("--corpus", metavar="FILE", help="with --stem, texts whose words go into the table")
     add = parser.add_argument_group("the old model").add_argument
     add("--model", help="a .keras or .h5 file, a Keras 2 SavedModel, or JSON with --weights")
@@ -126,7 +132,13 @@ def _add_migrating(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="default: those that feed an Embedding",
     )
-    add("--script", metavar="FILE", help="read the next four from this script or notebook")
+    add("--script", metavar="FILE", help="read the cleaning and the padding from this old code")
+    add(
+        "--cleaning-outside",
+        action="store_true",
+        default=None,
+        help="you go on running the steps that --script cannot take over",
+    )
     add("--max-len", type=_positive, action="append", help="default: the model's input length")
     for side in ("--padding", "--truncating"):
         add(side, choices=["pre", "post"], help="as the old code gave it to pad_sequences")
@@ -216,6 +228,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "-o", "--output", metavar="FILE", help="a .csv, .tsv or .jsonl file; default: print JSON"
     )
+    predict.add_argument("--top-k", type=_positive, metavar="K", help="give the K likeliest labels")
     predict.add_argument("export", metavar="SAVED_MODEL")
     predict.add_argument(
         "texts", nargs="*", metavar="TEXT", help="default: the lines of standard input"

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import kerasvocab as kv
+from kerasvocab.serving.scored_files import as_json
 from kerasvocab_cli import flags
 
 
@@ -28,7 +29,7 @@ def batches_of(given: Iterable[str], size: int, **reading: Any) -> Iterator[list
 
 def print_json(value: object) -> None:
     """Readable, but with everything that a terminal might act on as an escape."""
-    text = json.dumps(value, ensure_ascii=False)
+    text = as_json(value)
     print(
         text
         if text.isprintable()

@@ -4,19 +4,19 @@ import dataclasses
 import os
 import re
 from argparse import Namespace
-from collections.abc import Callable
 from typing import Any
 
 import kerasvocab as kv
 from kerasvocab.errors import VocabError
 from kerasvocab.rules import Kind, rules_for
 from kerasvocab.spec import sealed_json, vocab_file
-from kerasvocab.util import extras, files
+from kerasvocab.util import files
 
 VOCAB_MARKER = sealed_json.marker_of(vocab_file.FORMAT)
 _READING = ("column", "encoding", "format", "header", "delimiter", "quotes", "sheet")
 _ARGUMENTS = (
     *_READING,
+    *("top_k", "cleaning_outside", "stem_first", "stop_words", "substitutions", "split"),
     *("key", "rules", "num_words", "max_len", "padding", "truncating", "allow_code"),
     *(
         "labels",
@@ -64,16 +64,6 @@ def rules(options: Namespace, kind: Kind | None) -> kv.TextRules:
     return dataclasses.replace(rules_for(kind, base_rules(options)), **cleaning(options))
 
 
-def stemmer(options: Namespace) -> Callable[[str], str] | None:
-    if options.stem is None:
-        return None
-    snowball = extras.imported("snowballstemmer", "stem", "--stem")
-    if options.stem.lower() not in snowball.algorithms():
-        known = ", ".join(snowball.algorithms())
-        raise VocabError(f"Snowball has no stemmer for {options.stem!r}. It has: {known}.")
-    return snowball.stemmer(options.stem.lower()).stemWord
-
-
 def check_output(output: str | None, *inputs: str | None, marker: bytes | None) -> None:
     """Refuse before the work. A file is replaced only if `marker` shows that it is of our kind."""
     if output is None or not files.exists(output):
@@ -111,7 +101,7 @@ def in_terms_of_flags(message: str) -> str:
                 if value
                 else "--split"
             )
-        name = name.replace("text-inputs", "text-input")
+        name = name.replace("text-inputs", "text-input").replace("substitutions", "substitute")
         if value in ("True", "False"):
             return f"--{'no-' * (value == 'False')}{name}"
         return f"--{name}" + (f" {value.strip(chr(34))}" if value else "")

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 
+import numpy as np
 import regex
 
 
@@ -79,11 +80,16 @@ def words(text, rules):
     if rules.stop_words_first:
         fold = str.lower if rules.stop_words_first == "lowercased" else str
         text = " ".join(w for w in text.split() if fold(w) not in map(fold, rules.stop_words))
+    for pattern, replacement in rules.raw_substitutions:
+        text = re.sub(pattern, replacement, text)
     if rules.substitutions:
         text = text if rules.substitute_first else clean(text, rules)
         for pattern, replacement in rules.substitutions:
             text = re.sub(pattern, replacement, text)
     text = clean(text, rules)
+    stop_words = {clean(word, rules) for word in rules.stop_words}
+    if rules.pieces_first:
+        text, stop_words = " ".join(w for w in text.split() if w not in stop_words), ()
     if rules.split == "words":
         found = unicode_words(
             text, rules.keep_punctuation, [clean(c, rules) for c in rules.clitics]
@@ -93,7 +99,6 @@ def words(text, rules):
         found = [word for word in text.split(rules.separator) if word]
     else:
         found = {"spaces": str.split, "characters": list, "whole": lambda t: [t]}[rules.split](text)
-    stop_words = {clean(word, rules) for word in rules.stop_words}
     found = [word for word in found if rules.stop_words_first or word not in stop_words]
     runs = (
         found[start : start + n] for n in rules.ngrams or [1] for start in range(len(found) - n + 1)
@@ -149,3 +154,35 @@ def train_bpe(texts, merge_count):
         corpus = [_merged(word, best) for word in corpus]
         tokens.append(b"".join(best))
     return tokens[256:]
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def cudnn_model(mode, inputs, h, c, params, lengths):
+    """All input matrices, all recurrent ones, then both sets of biases. Each is (units, inputs).
+
+    The gates are reset, update and new for a GRU, and input, forget, new and output for an LSTM.
+    """
+    gates, units, width = (3 if mode == "gru" else 4), h.shape[-1], inputs.shape[-1]
+    w, r, biases = np.split(params, np.cumsum([width, units]) * gates * units)
+    w, r, (bw, br) = (
+        w.reshape(gates, units, -1),
+        r.reshape(gates, units, -1),
+        biases.reshape(2, gates, -1),
+    )
+    h, c = h[:, 0].copy(), (h if mode == "gru" else c)[:, 0].copy()
+    outputs = np.zeros((*inputs.shape[:2], units), "float32")
+    for row, length in enumerate(lengths):
+        for step in range(length):
+            a, b = w @ inputs[row, step] + bw, r @ h[row] + br
+            if mode == "gru":
+                reset, update = sigmoid(a[:2] + b[:2])
+                h[row] = (1 - update) * np.tanh(a[2] + reset * b[2]) + update * h[row]
+            else:
+                i, f, new, o = a + b
+                c[row] = sigmoid(f) * c[row] + sigmoid(i) * np.tanh(new)
+                h[row] = sigmoid(o) * np.tanh(c[row])
+            outputs[row, step] = h[row]
+    return outputs, h[:, None], c[:, None]

@@ -88,7 +88,9 @@ def records(
     delimiters: str,
     header: bool | None,
     quotes: bool | None,
+    keep_blank_rows: bool,
 ) -> Iterator[Record]:
+    """An empty line is a row only in a table of one column."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
     sample = list(itertools.islice(lines, SAMPLE_ROWS))
     dialect, layout, _ = _best_reading(sample, columns[0], delimiters, quotes)
@@ -108,7 +110,9 @@ def records(
             if len(row) == width and row[first].strip():
                 yield names, row, places
             elif is_blank(row):
-                continue
+                is_row = bool(row) or width == 1
+                if (keep_blank_rows and is_row) or (width == 1 and row == [""]):
+                    yield names, (row + [""] * width)[:width], places
             elif len(row) >= needed and is_blank(row[width:]):  # an empty text, or ragged cells
                 yield names, (row + [""] * width)[:width], places
             else:

@@ -5,18 +5,11 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 
 from kerasvocab.corpus import tables
-from kerasvocab.corpus.tables import Column, Record
+from kerasvocab.corpus.tables import Column, Record, Typed
 from kerasvocab.errors import VocabError
 from kerasvocab.util import files
 
-
-class Number(str):
-    """A JSON number as it was typed."""
-
-
-_decode = json.JSONDecoder(
-    parse_int=Number, parse_float=Number, parse_constant=lambda _: None
-).decode
+_decode = json.JSONDecoder(parse_int=Typed, parse_float=Typed, parse_constant=lambda _: None).decode
 
 
 def records(lines: Iterator[str], source: str, columns: Sequence[Column]) -> Iterator[Record]:

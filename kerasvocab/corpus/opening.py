@@ -134,7 +134,12 @@ def _content_of(head: bytes, source: str) -> Literal["text", "workbook", "parque
 
 @contextlib.contextmanager
 def decoded(
-    opened: Opened, encoding: str = "utf-8", *, advice: str, errors: str = "strict"
+    opened: Opened,
+    encoding: str = "utf-8",
+    *,
+    advice: str,
+    errors: str = "strict",
+    newline: str | None = None,
 ) -> Iterator[Iterator[str]]:
     """The lines of a text file. `advice` says what to do if it has another encoding."""
     stream, source = opened.stream, opened.source
@@ -142,7 +147,7 @@ def decoded(
         raise VocabError(f"{source} is a {opened.content} file, not text. Save it as plain text.")
     if not codecs.lookup(encoding).name.startswith(("utf-16", "utf-32")):
         _refuse_wide_or_binary(stream.peek(_HEAD_BYTES)[:_HEAD_BYTES], source, advice)
-    text = io.TextIOWrapper(stream, encoding, errors)
+    text = io.TextIOWrapper(stream, encoding, errors, newline)
     try:
         first = text.readline().removeprefix("\ufeff")
         yield itertools.chain([first] if first else [], text)

@@ -45,7 +45,7 @@ def read_texts(*paths: files.StrPath, **options: Unpack[ReadingOptions]) -> Iter
         quotes: False for a table in which quotation marks are ordinary text, and True for one in
             which they enclose texts. By default, only a TSV file can be of the first kind.
         sheet: The name of a workbook's sheet, where several could hold the texts.
-        keep_blank_lines: Take a text file's blank lines for empty texts.
+        keep_blank_lines: Take blank lines and rows for empty texts.
     """
     if unknown := options.keys() - ReadingOptions.__annotations__.keys():
         raise VocabError(f"read_texts has no argument {min(unknown)!r}.")
@@ -118,9 +118,15 @@ class Reader:
             if opened.content == "parquet" or format == "parquet":
                 yield from binary_tables.parquet_records(opened, columns, is_whole)
             elif opened.content == "workbook" or format == "excel":
-                yield from binary_tables.workbook_records(opened, columns, self.header, self.sheet)
+                yield from binary_tables.workbook_records(
+                    opened, columns, self.header, self.sheet, self.keep_blank_lines, is_whole
+                )
             else:
-                with opening.decoded(opened, self.encoding, advice=_ADVICE) as lines:
+                # A cell that is written out again keeps its own line breaks.
+                newline = "" if is_whole and not is_one_text else None
+                with opening.decoded(
+                    opened, self.encoding, advice=_ADVICE, newline=newline
+                ) as lines:
                     if is_one_text:
                         yield ["file", "text"], [path, "".join(lines).removesuffix("\n")], [1]
                     else:
@@ -139,7 +145,7 @@ class Reader:
         if format == "text":
             names, places = ["text"], [0]
             return (
-                (names, [line.removesuffix("\n")], places)
+                (names, [line.rstrip("\r\n")], places)
                 for line in lines
                 if self.keep_blank_lines or not line.isspace()
             )
@@ -152,4 +158,5 @@ class Reader:
             delimiters=self.delimiter or ("\t,;|" if format == "tsv" else ",;\t|"),
             header=self.header,
             quotes=self.quotes,
+            keep_blank_rows=self.keep_blank_lines,
         )

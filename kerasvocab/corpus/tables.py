@@ -20,6 +20,10 @@ _TEXT_NAMES = {
 }
 
 
+class Typed(str):
+    """A number or a truth value as it was spelled, which JSON writes without quotation marks."""
+
+
 def _folded(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
 
@@ -73,7 +77,13 @@ class Layout(NamedTuple):
             (n for n, row in enumerate(head) if len(row) >= width and filled[n] >= min(width, 2)), 0
         )
         if name is not None and named:
-            top = next((n for n in named if n >= top), named[0])
+            # The first that fits the table, unless it is a title just like the header below it.
+            fitting = (n for n in named if len(head[n]) >= width or n >= top)
+            first = next(fitting, named[0])
+            is_title = (
+                first < top and top in named and filled[first] == 1 and head[first][0].strip()
+            )
+            top = top if is_title else first
             width = len(rows[top])
         elif named and len(rows[named[0]]) == width and (named[0] < top or named[0] == 0):
             top = named[0]

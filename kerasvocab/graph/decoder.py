@@ -16,11 +16,15 @@ class Decoder(tf.Module):
             ids = np.arange(len(surfaces), dtype=np.int64)
             self._surfaces = tables.Table(ids, arrays.string_tensor(surfaces), unknown)
         self._joiner = joiner
+        # A byte-level token can be half a character, which would spoil a server's whole JSON reply.
+        self._may_be_broken = any(x != x.decode(errors="ignore").encode() for x in surfaces)
 
     def __call__(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
         with tf.device(arrays.HOST):
             surfaces = tf.ragged.map_flat_values(self._surfaces.lookup, tf.cast(ids, tf.int64))
             texts = tf.strings.reduce_join(surfaces, axis=-1)
+            if self._may_be_broken:
+                texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
             if not self._joiner:
                 return texts
             width = len(self._joiner)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, offsets, tracing
+from kerasvocab.graph import arrays, offsets, tables, tracing
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.graph.rules import cleaning
 from kerasvocab.graph.rules.ngrams import Ngrams
@@ -49,6 +49,13 @@ class Encoder(tf.Module):
         with tf.init_scope(), tf.device(arrays.HOST):
             self._verbatim = _finder(lexicon, lexicon.verbatim, None)
             self._cleaned_verbatim = _finder(lexicon, lexicon.cleaned_verbatim, self._cleaner)
+            self._stems = None
+            if rules.pieces_first and lexicon.stems:
+                pieces, stems = (
+                    arrays.string_tensor(list(map(token_bytes.to_bytes, column)))
+                    for column in zip(*lexicon.stems, strict=True)
+                )
+                self._stems = tables.Table(pieces, stems, b" ")
             self._ngrams = Ngrams(lexicon, splitter.words_hold_spaces) if rules.ngrams else None
             self.words = word_encoder(self._ngrams.words() if self._ngrams else lexicon)
             self._routes = Routes(splitter, self.words)
@@ -93,7 +100,7 @@ class Encoder(tf.Module):
             limit = Limit(limit.tokens + MAX_NGRAM, from_end=False) if is_known else None
         is_plain = not (self._verbatim or self._cleaned_verbatim)
         if limit and is_plain and self._splitter.can_excerpt:
-            prepared = self._splitter.prepare(texts)
+            prepared = self._prepare(texts)
             rows, _ = excerpts.encode_excerpts(
                 prepared, limit, self.words.reach, self._encode_prepared
             )
@@ -109,8 +116,20 @@ class Encoder(tf.Module):
         texts = self._cleaner.fully_cleaned(cleaning.substituted(texts, self._cleaner.rules))
         return self._cleaned_verbatim(texts, self._encode_texts)
 
+    def _prepare(self, texts: tf.Tensor) -> tf.Tensor:
+        """The steps that see a whole text."""
+        texts, table = self._splitter.prepare(texts), self._stems
+        if table is None:
+            return texts
+
+        def stemmed(pieces: tf.Tensor) -> tf.Tensor:
+            stems = table.lookup(pieces)
+            return tf.where(stems == " ", pieces, stems)
+
+        return cleaning.with_changed_pieces(texts, stemmed)
+
     def _encode_texts(self, texts: tf.Tensor) -> Rows:
-        return self._encode_prepared(self._splitter.prepare(texts))
+        return self._encode_prepared(self._prepare(texts))
 
     def _encode_prepared(self, texts: tf.Tensor) -> Rows:
         rows = self._routes(texts)

@@ -50,7 +50,8 @@ def obstacle(lexicon: Lexicon) -> str | None:
     rules = lexicon.rules
     cleans = rules.normalize or rules.lowercase or rules.strip_accents
     obstacles = {
-        "substitutions": rules.substitutions,
+        "substitutions": rules.substitutions or rules.raw_substitutions,
+        "pieces_first": rules.pieces_first,
         "stop_words_first": rules.stop_words_first,
         "ngrams": rules.ngrams,
         "added tokens": lexicon.verbatim or lexicon.cleaned_verbatim,

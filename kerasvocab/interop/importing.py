@@ -1,13 +1,14 @@
 """`import_vocab`: another tool's tokenizer as a Vocab with the same ids."""
 
 import dataclasses
+import operator
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
 from kerasvocab.errors import VocabError, require_choice, require_count
 from kerasvocab.graph.rules.stop_words import require_matchable
-from kerasvocab.inputs.texts import Texts
+from kerasvocab.inputs.texts import Texts, batches
 from kerasvocab.interop import (
     from_hugging_face,
     from_lookup_layer,
@@ -17,7 +18,11 @@ from kerasvocab.interop import (
     stem_tables,
 )
 from kerasvocab.interop.finding import Found, find
+from kerasvocab.interop.reference import Clean, Reference, reference_for
+from kerasvocab.kinds.stems import Stem, Stemmer
+from kerasvocab.models import probes
 from kerasvocab.rules import Split, TextRules
+from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files
 from kerasvocab.vocab import Vocab
 
@@ -28,7 +33,9 @@ class ImportOptions(TypedDict, total=False):
     parse_special_tokens: bool
     num_words: int | None
     matrix: Literal["binary", "count", "freq", "tfidf"] | None
-    stem: Callable[[str], str] | None
+    stem: Stem | None
+    stem_first: bool
+    clean: Clean | None
     corpus: Texts | None
     samples: Texts | None
     # The fields of TextRules.
@@ -37,12 +44,15 @@ class ImportOptions(TypedDict, total=False):
     lowercase: bool | Literal["ascii"]
     substitutions: Sequence[tuple[str, str]]
     substitute_first: bool
+    raw_substitutions: Sequence[tuple[str, str]]
     split: Split
     separator: str
     filters: str
     prefix_space: bool
     stop_words: Collection[str] | files.StrPath
     stop_words_first: bool | Literal["lowercased"]
+    pieces_first: bool
+    clitics: Collection[str]
     keep_punctuation: bool
     ngrams: int | Sequence[int] | None
 
@@ -51,6 +61,9 @@ class Imported(NamedTuple):
     vocab: Vocab
     source: Found
     notes: list[tuple[str, object]]  # for a summary, each with its heading
+    reference: Reference
+    # With stems, `vocab` lacks the words that only some texts have. This gives one that has them.
+    covering: Callable[[list[str]], Vocab]
 
 
 def import_vocab(source: object, **options: Unpack[ImportOptions]) -> Vocab:
@@ -66,11 +79,16 @@ def import_vocab(source: object, **options: Unpack[ImportOptions]) -> Vocab:
         parse_special_tokens: Let text that spells a Hugging Face special token yield its id.
         num_words: Treat the ids from this one up as unknown.
         matrix: A mode of `texts_to_matrix`, so that `BagOfTokens` gives rows of the same width.
-        stem: The word-to-word function that the old code applied. It is stored as a table for the
-            words of `corpus`, and a line on standard error says how well that holds for new text.
+        stem: The stemmer that the old code applied: a Snowball language such as "english", or any
+            word-to-word function. It is stored as a table for the words of `corpus`, and a line on
+            standard error says how well that holds for new text.
+        stem_first: The stemmer, and the stop words, saw the pieces of `text.split()`, before the
+            Tokenizer's filters.
         corpus: Texts like those that the model will see.
-        samples: Texts on which a live lookup layer must give the same ids. A layer with a custom
-            `standardize` or `split` needs them, with `rules` that do the same.
+        clean: The old cleaning function, from a text to a text or a list of words. It is not
+            stored, but the rules have to give its tokens on `samples`.
+        samples: Texts to compare old and new on. A layer with a custom `standardize` or `split`
+            needs them, with `rules` that do the same.
         **options: Fields of `TextRules` to set on top, for the cleaning that used to come before
             the tokenizer: `substitutions`, `stop_words`, `strip_accents` and so on. For code that
             passed lists from `text.split()`, give `split="spaces"`.
@@ -79,25 +97,38 @@ def import_vocab(source: object, **options: Unpack[ImportOptions]) -> Vocab:
         >>> import_vocab({"good": 1, "film": 2}, stop_words=["film"]).encode("A good film")
         [1]
     """
-    vocab, _, notes = imported(source, options)
+    vocab, _, notes, *_ = imported(source, options)
     for heading, text in notes:
         if heading == "stems":
             print(f"Stems: {text}", file=sys.stderr)
     return vocab
 
 
-def imported(source: object, options: ImportOptions) -> Imported:
+def imported(
+    source: object,
+    options: ImportOptions,
+    more_options: Callable[[Found, TextRules], ImportOptions] | None = None,
+) -> Imported:
+    """`more_options` is asked once the source and its own rules are known."""
     if unknown := options.keys() - ImportOptions.__annotations__.keys():
         raise VocabError(f"import_vocab has no argument {min(unknown)!r}.")
+    if options.get("clean") and options.get("samples") is None:
+        raise VocabError("`clean` needs `samples`: some of your texts, to compare old and new on.")
     rules, names = options.get("rules"), {field.name for field in dataclasses.fields(TextRules)}
-    cleaning: dict[str, Any] = {name: value for name, value in options.items() if name in names}
     is_told = bool(
-        rules or cleaning.keys() & {"lowercase", "split", "filters", "separator", "ngrams"}
+        rules or options.keys() & {"lowercase", "split", "filters", "separator", "ngrams"}
     )
     found = find(source, options.get("key"))
     if (limit := options.get("num_words")) is not None:
         found = _with_num_words(found, require_count("num_words", limit))
-    vocab = _with_rules(_converted(found, options, is_told), rules, cleaning)
+    bare = _converted(found, options, is_told)
+    options = options | more_options(found, rules or bare.rules) if more_options else options
+    cleaning: dict[str, Any] = {name: value for name, value in options.items() if name in names}
+    if options.get("stem_first"):
+        if not options.get("stem"):
+            raise VocabError("`stem_first` needs `stem`.")
+        cleaning["pieces_first"] = True
+    vocab = _with_rules(bare, rules, cleaning)
 
     unknown_words = "have no id" if vocab.unk_id is None else f"get id {vocab.unk_id}"
     notes: list[tuple[str, object]] = [
@@ -106,25 +137,61 @@ def imported(source: object, options: ImportOptions) -> Imported:
     if found.kind in ("index", "word list") and not is_told:
         whose = "the Tokenizer" if found.kind == "index" else "TextVectorization"
         notes.append(("rules", f"the file holds none, so {whose}'s defaults apply"))
-    samples = options.get("samples")
-    samples = list(samples) if isinstance(samples, Iterator) else samples  # they are read twice
-    if found.kind == "layer":
+    samples, corpus = (listed(options.get(name)) for name in ("samples", "corpus"))  # type: ignore[arg-type]
+    stem, clean = options.get("stem"), options.get("clean")
+    if samples == []:
+        raise VocabError("`samples` holds no texts.")
+    if (stem is None) != (corpus is None):
+        raise VocabError(
+            "`stem` needs `corpus`: texts whose words the table is made for."
+            if stem
+            else "`corpus` is for `stem`."
+        )
+    if found.kind == "layer" and not (clean and samples):
         live_layers.check_on_samples(found.content, vocab, samples)
-    if stem := options.get("stem"):
-        if (corpus := options.get("corpus")) is None:
-            raise VocabError("`stem` needs `corpus`: texts whose words the table is made for.")
-        vocab, share = stem_tables.with_stems(
-            vocab, stem, corpus, () if samples is None else samples
+    stemmer = Stemmer(stem) if stem else None
+    if stemmer and corpus is not None:
+        vocab, share = stem_tables.with_stems(vocab, stemmer, corpus)
+        notes.append(("stems", f"{len(vocab.lexicon.stems):,} words in the table"))
+
+    def covering(texts: list[str]) -> Vocab:
+        return stem_tables.with_words_of(texts, vocab, stemmer) if stemmer else vocab
+
+    reference = reference_for(found, bare, vocab, stemmer, clean)
+    is_bag = found.kind == "layer" and from_lookup_layer.mode_of(found.content["config"]) != "int"
+    if clean and not is_bag:
+        length = (
+            found.content["config"].get("output_sequence_length") if found.kind == "layer" else None
         )
-        measured = (
-            "too few texts to test on"
-            if share is None
-            else f"{share:.2%} of held-out tokens keep their old id"
+        texts = samples or probes.raw_texts(bare)
+        reference.require_same_ids(covering(texts), texts, length)
+    if stemmer and (unseen := held_out(samples, corpus)):
+        changed = sum(map(operator.ne, covering(unseen).encode(unseen), vocab.encode(unseen)))
+        notes.append(
+            ("stems", f"words that it lacks change the ids of {share_of(changed, unseen)}")
         )
-        notes.append(("stems", f"{len(vocab.lexicon.stems):,} words in the table; {measured}"))
-    elif options.get("corpus") is not None:
-        raise VocabError("`corpus` is for `stem`.")
-    return Imported(vocab, found, notes)
+    elif stemmer and share is not None:
+        estimate = (
+            f"{share:.2%} of held-out tokens keep their old id. Give `samples` to count texts"
+        )
+        notes.append(("stems", estimate))
+    return Imported(vocab, found, notes, reference, covering)
+
+
+def listed(texts: Texts | None) -> list[str] | None:
+    """For texts that are read more than once."""
+    if texts is None:
+        return None
+    return token_bytes.all_from_bytes([text for batch in batches(texts) for text in batch.numpy()])
+
+
+def held_out(samples: list[str] | None, corpus: list[str] | None) -> list[str]:
+    seen = set(corpus or ())
+    return [text for text in samples or () if text not in seen]
+
+
+def share_of(count: int, texts: list[str]) -> str:
+    return f"{count:,} of {len(texts):,} held-out texts ({count / len(texts):.1%})"
 
 
 def _converted(found: Found, options: ImportOptions, is_told: bool) -> Vocab:

@@ -64,7 +64,10 @@ def check_on_samples(saved: Fields, vocab: Vocab, samples: Texts | None) -> None
             ours: Iterable[Any]
             theirs: Iterable[Any]
             if mode == "int":
-                ours, theirs = [row[:length] for row in vocab.encode(part)], ids_from(layer, part)
+                ours, theirs = (
+                    [row[:length] for row in vocab.encode(part)],
+                    [row[:length] for row in ids_from(layer, part)],
+                )
             else:
                 ours = BagOfTokens(vocab, cast(Mode, mode))(lookup(part)).numpy()
                 theirs = bags_from(layer, part)

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from kerasvocab.counts import count
 from kerasvocab.errors import VocabError
@@ -16,21 +16,40 @@ from kerasvocab.vocab import Vocab
 _ENDINGS, _GUESSED_STEMS = 8, 20_000
 
 
-def with_stems(
-    vocab: Vocab, function: Callable[[str], str], corpus: Texts, more_texts: Texts
-) -> tuple[Vocab, float | None]:
+def with_stems(vocab: Vocab, function: Stemmer, corpus: Texts) -> tuple[Vocab, float | None]:
     """The vocabulary, and the share of a new text's tokens that will keep their old id."""
-    rules = dataclasses.replace(vocab.rules, ngrams=None)
-    counted = count(corpus, rules)
+    counted, stem = _counted(corpus, vocab), _as_tokenized(function, vocab)
     if not counted.counts:
         raise VocabError("`corpus` holds no words.")
-    stem = Stemmer(function)
-    if rules.lowercase is True:  # the Tokenizer lowercased what the function gave
-        inner, stem = stem, Stemmer(lambda word: inner(word).lower())
     guessed = _likely_forms(counted.counts, stem, vocab.lexicon.ids)
-    words = [*counted.counts, *guessed, *count(more_texts, rules).counts]
     share = _share_kept(counted, stem, vocab, guessed) if counted.texts > 1 else None
-    return Vocab(stem.recorded_in(vocab.lexicon, words), vocab.frequencies), share
+    lexicon = stem.recorded_in(vocab.lexicon, [*counted.counts, *guessed])
+    return Vocab(lexicon, vocab.frequencies), share
+
+
+def with_words_of(texts: Texts, vocab: Vocab, function: Stemmer) -> Vocab:
+    """A copy whose table also has these texts' words, so that only its rules can be wrong."""
+    words = _counted(texts, vocab).counts
+    return Vocab(
+        _as_tokenized(function, vocab).recorded_in(vocab.lexicon, words), vocab.frequencies
+    )
+
+
+def _counted(texts: Texts, vocab: Vocab) -> Counted:
+    """What the stemmer sees."""
+    rules = dataclasses.replace(vocab.rules, ngrams=None)
+    if rules.pieces_first:
+        rules = dataclasses.replace(
+            rules, split="spaces", filters="", separator=" ", keep_punctuation=False, clitics=()
+        )
+    return count(texts, rules)
+
+
+def _as_tokenized(function: Stemmer, vocab: Vocab) -> Stemmer:
+    """The Tokenizer lowercased what the function gave."""
+    return Stemmer(
+        lambda word: function(word).lower() if vocab.rules.lowercase is True else function(word)
+    )
 
 
 def _likely_forms(words: Iterable[str], stem: Stemmer, stems: Iterable[str]) -> set[str]:

@@ -112,6 +112,12 @@ def _loop_for_any_device(
         lazily = {"_tf_data_function": True}  # only the one that runs is optimized
         return tf.function(function, autograph=False, experimental_attributes=attributes | lazily)
 
-    results = implementation(on_cpu, "CPU")(*arguments)
-    implementation(on_gpu, "GPU").get_concrete_function(*arguments).add_to_graph()
-    return results
+    def either(*given: object) -> Results:
+        results = implementation(on_cpu, "CPU")(*given)
+        implementation(on_gpu, "GPU").get_concrete_function(*given).add_to_graph()
+        return results
+
+    # A Session would specialize the call before it looks for a twin, and then pass it over. Inside
+    # a function that is optimized by itself, the call keeps its name.
+    apart = {"_noinline": True, "_tf_data_function": True}
+    return tf.function(either, autograph=False, experimental_attributes=apart)(*arguments)

@@ -17,6 +17,7 @@ from keras.src.models.functional import Functional
 from keras.src.ops.node import Node
 from keras.src.trainers.compile_utils import CompileMetrics, MetricsList
 from keras.src.trainers.data_adapters.py_dataset_adapter import OrderedEnqueuer
+from tensorflow.python.framework.config import is_op_determinism_enabled
 
 from kerasvocab.errors import VocabError
 
@@ -31,6 +32,7 @@ __all__ = [
     "MetricsList",
     "Node",
     "in_symbolic_scope",
+    "is_op_determinism_enabled",
     "legacy_text",
 ]
 AnyTensor: TypeAlias = tf.Tensor | tf.RaggedTensor | keras.KerasTensor

@@ -10,16 +10,28 @@ from kerasvocab.kinds.base import Counted
 from kerasvocab.rules import TextRules
 from kerasvocab.spec.lexicon import Lexicon
 from kerasvocab.unicode import token_bytes
+from kerasvocab.util import extras
+
+Stem = Callable[[str], str] | str  # a function, or the language of a Snowball stemmer
+
+
+def _snowball(language: str) -> Callable[[str], str]:
+    snowball = extras.imported("snowballstemmer", "stem", "`stem` with a language")
+    if language.lower() not in snowball.algorithms():
+        known = ", ".join(snowball.algorithms())
+        raise VocabError(f"Snowball has no stemmer for {language!r}. It has: {known}.")
+    return snowball.stemmer(language.lower()).stemWord
 
 
 class Stemmer:
     """Calls the function once for each distinct word, and on one thread at a time."""
 
-    def __init__(self, function: Callable[[str], str]) -> None:
+    def __init__(self, function: Stem) -> None:
+        function = _snowball(function) if isinstance(function, str) else function
         if not callable(function):
             raise VocabError(
-                "`stem` is a function from a word to a word, such as "
-                f'snowballstemmer.stemmer("english").stemWord, not {function!r:.40}.'
+                f'`stem` is a language such as "english", or a function from a word to a word, '
+                f"not {function!r:.40}."
             )
         self._function, self._lock = function, threading.Lock()
         self._table: dict[str, str] = {}
@@ -64,6 +76,12 @@ class Stemmer:
             (word, stem)
             for word, stem in table.items()
             if word != stem
-            and (not stem or word in known or stem in known or lexicon.oov_buckets > 1)
+            and (
+                not stem
+                or (lexicon.rules.pieces_first and not (word + stem).isalnum())
+                or word in known
+                or stem in known
+                or lexicon.oov_buckets > 1
+            )
         )
         return dataclasses.replace(lexicon, stems=tuple(sorted(matters)))

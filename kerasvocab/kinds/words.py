@@ -45,9 +45,10 @@ class _WordTable(WordEncoder):
     def __init__(self, lexicon: Lexicon) -> None:
         self._first_bucket, self._buckets = lexicon.unk_id, lexicon.oov_buckets
         missing = DROP if lexicon.unk_id is None else lexicon.unk_id
+        stems = () if lexicon.rules.pieces_first else lexicon.stems
         ids = {
             **lexicon.ids,
-            **{word: _id_of_stem(stem, lexicon, missing) for word, stem in lexicon.stems},
+            **{word: _id_of_stem(stem, lexicon, missing) for word, stem in stems},
         }
         known = {token_bytes.to_bytes(token): id for token, id in ids.items()}
         known.update(dict.fromkeys(stop_words.cleaned(lexicon.rules), DROP))

@@ -11,10 +11,11 @@ import numpy as np
 from kerasvocab.errors import VocabError, require_choice
 from kerasvocab.interop.finding import Found
 from kerasvocab.interop.from_lookup_layer import mode_of
+from kerasvocab.interop.importing import Imported
+from kerasvocab.interop.reference import Reference
 from kerasvocab.layers.bag import BagOfTokens
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.pad import MaskedPad
-from kerasvocab.migration.old_pipeline import Reference
 from kerasvocab.vocab import Vocab
 
 
@@ -42,8 +43,7 @@ def recorded_settings(source: Found) -> dict[str, Any]:
 
 @dataclasses.dataclass
 class Front:
-    vocab: Vocab
-    reference: Reference
+    imported: Imported
     matrix: str | None = None
     max_len: int | None = None  # None pads to the longest row, as TextVectorization can
     padding: Any = "post"
@@ -51,16 +51,15 @@ class Front:
     pad_value: int = 0
 
     @classmethod
-    def of(
-        cls, vocab: Vocab, reference: Reference, settings: Mapping[str, Any], width: int | None
-    ) -> "Front":
+    def of(cls, imported: Imported, settings: Mapping[str, Any], width: int | None) -> "Front":
         """`width` is that of the model's input, if it has a fixed one."""
+        vocab = imported.vocab
         if matrix := settings.get("matrix"):
             if width not in (None, len(vocab)):
                 raise VocabError(
                     f"The rows have {len(vocab):,} columns, but the model takes {width:,}."
                 )
-            return cls(vocab, reference, matrix)
+            return cls(imported, matrix)
         # A wrong side can ruin a model without any error, and outputs do not show the right one.
         if missing := [f"`{side}`" for side in ("padding", "truncating") if not settings.get(side)]:
             raise VocabError(
@@ -79,14 +78,38 @@ class Front:
         if width not in (None, max_len):
             raise VocabError(f"`max_len` is {max_len}, but the model takes {width} ids.")
         sides = settings["padding"], settings["truncating"]
-        return cls(vocab, reference, None, max_len, *sides, int(settings.get("pad_value") or 0))
+        return cls(imported, None, max_len, *sides, int(settings.get("pad_value") or 0))
 
-    def layers(self) -> list[keras.Layer]:
+    @property
+    def vocab(self) -> Vocab:
+        return self.imported.vocab
+
+    @property
+    def reference(self) -> Reference:
+        return self.imported.reference
+
+    def require_old_inputs(self, texts: list[str]) -> None:
+        """Refuse rules that give other rows than the old code, with all stems known."""
+        vocab = self.imported.covering(texts)
+        for batch in (texts[start : start + 256] for start in range(0, len(texts), 256)):
+            old, new = self.old_array(batch), self.new_array(batch, vocab)
+            for text, before, after in zip(batch, new if old is None else old, new, strict=True):
+                tolerance = 1e-5 * bool(self.matrix)
+                if before.shape != after.shape or not np.allclose(before, after, tolerance, 0):
+                    if not (self.matrix and self.imported.source.kind == "layer"):
+                        self.reference.require_same_ids(vocab, [text])
+                    raise VocabError(f"The old tokenizer gives another row for {text[:80]!r}.")
+
+    def new_array(self, batch: list[str], vocab: Vocab) -> np.ndarray:
+        lookup, last = self.layers(vocab)
+        return keras.ops.convert_to_numpy(last(lookup(batch)))
+
+    def layers(self, vocab: Vocab) -> list[keras.Layer]:
         if self.matrix:
-            return [VocabLookup(self.vocab), BagOfTokens(self.vocab, self.matrix)]  # type: ignore[arg-type]
+            return [VocabLookup(vocab), BagOfTokens(vocab, self.matrix)]  # type: ignore[arg-type]
         sides = {"padding": self.padding, "truncating": self.truncating}
         pad = MaskedPad(self.max_len, pad_value=self.pad_value, fill_empty=False, **sides)
-        return [VocabLookup(self.vocab), pad]
+        return [VocabLookup(vocab), pad]
 
     def old_array(self, batch: list[str]) -> np.ndarray | None:
         """What the old model was given for these texts, if that can be computed."""

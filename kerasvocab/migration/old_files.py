@@ -1,5 +1,6 @@
 """Open a Keras 2 or Keras 3 model, after reading its description for code."""
 
+import contextlib
 import json
 import re
 import shutil
@@ -7,13 +8,15 @@ import tempfile
 import warnings
 import zipfile
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import h5py
 import keras
+import tensorflow as tf
 
 from kerasvocab.errors import VocabError, gist_of
+from kerasvocab.graph.arrays import HOST
 from kerasvocab.interop import containers
 from kerasvocab.interop.containers import MAX_DECOMPRESSED_BYTES
 from kerasvocab.keras_compat import internals, loading_mends
@@ -74,7 +77,11 @@ def load(
                 f"{path} holds the architecture alone. Give its weights file with `weights`."
             )
         try:
-            with warnings.catch_warnings(), loading_mends.for_files_of(version):
+            with (
+                warnings.catch_warnings(),
+                _on_cpu_if(library is not keras),
+                loading_mends.for_files_of(version),
+            ):
                 warnings.simplefilter("ignore")
                 model = _open(library, local, configs[0] if is_architecture else None, allow_code)
                 if weights is not None:
@@ -86,13 +93,35 @@ def load(
     return model, version
 
 
+def _on_cpu_if(is_reference: bool) -> contextlib.AbstractContextManager[None]:
+    """A Keras 2 model is only compared with. A Keras 3 one lives on in the new model."""
+    return tf.device(HOST) if is_reference else contextlib.nullcontext()
+
+
 def _open(library: ModuleType, path: Path, architecture: object, allow_code: bool) -> keras.Model:
+    renewed = {} if library is keras else _renewed_layers(library)
     if architecture is None:
-        return library.models.load_model(str(path), compile=False, safe_mode=not allow_code)
+        return library.models.load_model(
+            str(path), renewed, compile=False, safe_mode=not allow_code
+        )
     if library is keras:
         plain = {**architecture, "compile_config": None}  # type: ignore[dict-item]
         return keras.saving.deserialize_keras_object(plain, safe_mode=not allow_code)
-    return library.models.model_from_json(json.dumps(architecture))
+    return library.models.model_from_json(json.dumps(architecture), renewed)
+
+
+def _renewed_layers(library: ModuleType) -> dict[str, object]:
+    """Readers of early configs. tf-keras itself converts the weights of cuDNN's layers."""
+
+    def reader(cls: Any, **defaults: object) -> object:
+        return SimpleNamespace(from_config=lambda config: cls.from_config({**defaults, **config}))
+
+    gru, lstm = library.layers.GRU, library.layers.LSTM
+    return {
+        "GRU": reader(gru, reset_after=False),  # as it was before there was a choice
+        "CuDNNGRU": reader(gru, reset_after=True, recurrent_activation="sigmoid"),
+        "CuDNNLSTM": reader(lstm, recurrent_activation="sigmoid"),
+    }
 
 
 def _load_weights(model: keras.Model, weights: files.StrPath) -> None:

@@ -1,7 +1,9 @@
 """An old model, ready to stand behind new layers, and still runnable as it was."""
 
 import contextlib
+import functools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -9,8 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError, gist_of
+from kerasvocab.graph.arrays import HOST
 from kerasvocab.interop import from_lookup_layer
-from kerasvocab.keras_compat import internals, keras_2
+from kerasvocab.keras_compat import cudnn, internals, keras_2
 from kerasvocab.keras_compat.graphs import FlatGraph
 from kerasvocab.migration import old_files, rebuilding
 from kerasvocab.models import masks
@@ -42,6 +45,10 @@ class Original:
             return cls(*old_files.load(model, weights, allow_code))
         if not (isinstance(model, keras.Model) or internals.is_keras_2(model)):
             raise VocabError(f"`model` is a path or a Keras model, not a {type(model).__name__}.")
+        if any("CuDNN" in type(layer).__name__ for layer in internals.layers_of(model, object)):
+            raise VocabError(
+                "CuDNN layers cannot run here. Save the model as .h5, and pass that file."
+            )
         if weights is not None:
             raise VocabError("`weights` goes with an architecture file. Use model.load_weights.")
         return cls(model, "2" if internals.is_keras_2(model) else keras.version())
@@ -56,11 +63,35 @@ class Original:
         inputs = (
             tf.nest.pack_sequence_as(structure, given) if tf.nest.is_nested(structure) else given[0]
         )
-        with masks.as_in_keras(self.keras_version, self.model), tf.device("/device:CPU:0"):
-            return [
-                np.asarray(part, np.float64)
-                for part in tf.nest.flatten(self.model(inputs, training=False))
-            ]
+        # On the CPU, as a GPU rounds more coarsely.
+        with (
+            masks.as_in_keras(self.keras_version, self.model),
+            tf.device(HOST),
+            cudnn.without_cudnn(self.model),
+            self._checking_ids(),
+        ):
+            outputs = self.model(inputs, training=False)
+            return [np.asarray(part, np.float64) for part in tf.nest.flatten(outputs)]
+
+    @contextlib.contextmanager
+    def _checking_ids(self) -> Iterator[None]:
+        """An Embedding whose weights are on a GPU gives zeros for an id beyond them."""
+
+        def checked(rows: int, call: Any, ids: Any, *args: object, **kwargs: object) -> object:
+            if (
+                isinstance(ids, tf.Tensor)
+                and tf.executing_eagerly()
+                and np.any(ids.numpy() >= rows)
+            ):
+                raise ValueError(f"An id is not in [0, {rows})")
+            return call(ids, *args, **kwargs)
+
+        with contextlib.ExitStack() as stack:
+            for layer in internals.layers_of(self.model, object):
+                if type(layer).__name__ == "Embedding":
+                    call = functools.partial(checked, layer.input_dim, layer.call)  # type: ignore[attr-defined]
+                    stack.enter_context(internals.overriding([layer], "call", call))
+            yield
 
     def embedded_inputs(self) -> list[int]:
         """The places of the inputs that look like rows of ids."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Unpack, cast
 
 import keras
@@ -10,16 +10,20 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError, gist_of
-from kerasvocab.inputs import texts as text_inputs
-from kerasvocab.interop import finding, importing, label_files
-from kerasvocab.interop.importing import ImportOptions
-from kerasvocab.interop.old_scripts import Script
+from kerasvocab.graph.arrays import HOST
+from kerasvocab.interop import finding, importing
+from kerasvocab.interop.importing import Imported, ImportOptions
+from kerasvocab.keras_compat import cudnn
 from kerasvocab.layers.padding import Side
-from kerasvocab.migration import fronts, old_pipeline
+from kerasvocab.migration import fronts, label_files
 from kerasvocab.migration.fronts import Front
 from kerasvocab.migration.old_layers import OldModel
 from kerasvocab.migration.old_models import TOLERANCE, Original, largest_difference
+from kerasvocab.migration.scripts.script import Script, assumption
 from kerasvocab.models import probes
+from kerasvocab.rules import TextRules
+from kerasvocab.training.heads.base import Head
+from kerasvocab.training.heads.named import Named
 from kerasvocab.training.model import TextModel
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files
@@ -36,6 +40,7 @@ class MigrateOptions(ImportOptions, total=False):
     truncating: Side | Sequence[Side] | None
     pad_value: int | None
     script: files.StrPath | None
+    cleaning_outside: bool
     labels: object
     multi_label: bool | Mapping[str, bool]
     threshold: float | Mapping[str, float]
@@ -65,7 +70,9 @@ def migrate(
         max_len, padding, truncating, pad_value: As the old code gave them to `pad_sequences`. The
             first three can be lists, with one for each text input. Both sides must be given,
             unless `script` or the tokenizer tells. The length is the model's by default.
-        script: The old Python file or notebook, to read those from. It is never run.
+        script: The old Python file or notebook, to read those and the cleaning from. It is never
+            run. A step that cannot be taken over exactly is an error.
+        cleaning_outside: You go on running such steps yourself, before you call the model.
         labels: A list, a dict in either direction, a scikit-learn encoder, or a file with one of
             those; or "tokens" for a model that predicts the next one. For several outputs, a dict.
         multi_label, threshold, from_logits: As for `TextModel`.
@@ -74,12 +81,41 @@ def migrate(
         text_inputs: The names of the text inputs. By default, those that feed an Embedding.
         allow_code: Open a model file that holds code, such as a Lambda layer.
         verbose: Say on standard error what was assumed and compared.
-        **options: Also those of `import_vocab`, such as `key`, `num_words`, `stem` and the rules.
+        **options: Also those of `import_vocab`, such as `clean`, `stem`, `key` and the rules.
     """
     migration = Migration(tokenizer, model, options)
     if verbose:
         print(*migration.lines(), sep="\n", file=sys.stderr)
     return migration.model
+
+
+def script_in(options: Mapping[str, Any]) -> Script | None:
+    if options.get("cleaning_outside") and "script" not in options:
+        raise VocabError("`cleaning_outside` needs `script`.")
+    return Script(options["script"]) if "script" in options else None
+
+
+def import_with_script(
+    source: object, options: Mapping[str, Any], script: Script | None
+) -> Imported:
+    """The vocabulary with the script's cleaning. Its notes begin with what is known of that."""
+    notes = [] if script or "clean" in options else assumption(options)
+
+    def cleaning(found: finding.Found, own: TextRules) -> ImportOptions:
+        assert script is not None
+        more, lines = script.cleaning(options, own, is_layer=found.kind == "layer")
+        notes.extend(lines)
+        return cast(ImportOptions, more)
+
+    given = {
+        name: value for name, value in options.items() if name in ImportOptions.__annotations__
+    }
+    imported = importing.imported(source, cast(ImportOptions, given), cleaning if script else None)
+    if "clean" in options:
+        notes.append(
+            ("cleaning", f"the rules do what `clean` does, on {len(options['samples']):,} texts")
+        )
+    return imported._replace(notes=notes + imported.notes)
 
 
 @dataclasses.dataclass
@@ -102,14 +138,9 @@ class Migration:
             name: value for name, value in given.items() if value is not None or name == "normalize"
         }
         self._options, self._notes = options, _Notes()
-        self._script = Script(options["script"]) if "script" in options else None
-        for name in ("samples", "corpus"):  # each may be needed more than once
-            if name in options:
-                options[name] = token_bytes.all_from_bytes(
-                    [t for b in text_inputs.batches(options[name]) for t in b.numpy()]
-                )
-        if options.get("samples") == []:
-            raise VocabError("`samples` holds no texts.")
+        self._script = script_in(options)
+        for name in options.keys() & {"samples", "corpus"}:  # each is needed more than once
+            options[name] = importing.listed(options[name])
 
         opened = Original.of(
             tokenizer if model is None else model,
@@ -129,12 +160,10 @@ class Migration:
         }
         self._batches = self._sample_batches()
         self._text_count = sum(len(batch[0]) for batch in self._batches)
-        self._old_arrays = list(map(self._old_inputs, self._batches))
+        self._arrays = list(map(self._model_inputs, self._batches))
         self._check_id_range()
         self.model = self._build()
-        self._notes.add(self._account(self.check(self.model)))
-        for line in self._script.cleaning_calls() if self._script else ():
-            self._notes.add(("cleaning?", line))
+        self._notes.add(self._account(self.check(self.model)), *self._answer_notes())
 
     def lines(self) -> list[str]:
         return [token_bytes.visible(f"{heading:12}{text}") for heading, text in self._notes.entries]
@@ -193,18 +222,18 @@ class Migration:
                 if len(values) not in (1, count):
                     raise VocabError(f"`{name}` has {len(values)} values, for {count} text inputs.")
                 options[name] = values[number % len(values)]
-        for_import = {n: v for n, v in options.items() if n in ImportOptions.__annotations__}
-        imported = importing.imported(source, cast(ImportOptions, for_import))
+        imported = import_with_script(source, options, self._script)
         settings = fronts.recorded_settings(imported.source)
         if imported.source.kind == "hugging face":
             settings["pad_value"] = imported.vocab.pad_id
-        for name in _PADDING:
-            if self._script and name not in options and "matrix" not in options:
-                settings[name], line = self._script.setting(name)
-                self._notes.add(("script", line))
+        pads_itself = imported.source.kind == "layer" and settings
+        for name in _PADDING if self._script and not ("matrix" in options or pads_itself) else ():
+            if self._script and name not in options:
+                fixed = like.shape[1] if name == "max_len" else None
+                settings[name], line = self._script.setting(name, fixed)
+                imported.notes.extend([("script", line)] * bool(line))
         settings |= {name: options[name] for name in (*_PADDING, "matrix") if name in options}
-        reference = old_pipeline.reference_for(imported.source, imported.vocab, options.get("stem"))
-        front = Front.of(imported.vocab, reference, settings, like.shape[1])
+        front = Front.of(imported, settings, like.shape[1])
         prefix = f"{like.name}: " * (count > 1)
         self._notes.add(
             *((heading, f"{prefix}{text}") for heading, text in imported.notes + front.summary())
@@ -215,9 +244,10 @@ class Migration:
         """Each batch has a list of texts or an array of numbers for each input."""
         columns: dict[int, Any] = {}
         for place, front in self._fronts.items():
-            made = probes.sample_texts(front.vocab, 100, longest=2 * (front.max_len or 50))
-            made += [f"{text.title()}, zzqqzz!" for text in made if "stem" not in self._options]
-            made = self._options.get("samples") or made
+            made = self._options.get("samples") or probes.raw_texts(
+                front.vocab, 2 * (front.max_len or 50)
+            )
+            front.require_old_inputs(made)
             columns[place] = made[place:] + made[:place]  # so that no two inputs get the same
         count = min(map(len, columns.values()))
         for place, like in enumerate(self._old.inputs):
@@ -229,22 +259,17 @@ class Migration:
             for start in starts
         ]
 
-    def _old_inputs(self, batch: list[Any]) -> list[np.ndarray]:
+    def _model_inputs(self, batch: list[Any], as_before: bool = False) -> list[np.ndarray]:
+        """What the old model is given now, or what it was given before."""
         arrays = list(batch)
         for place, front in self._fronts.items():
-            lookup, last = front.layers()
-            new = keras.ops.convert_to_numpy(last(lookup(batch[place])))
-            old = arrays[place] = new if (array := front.old_array(batch[place])) is None else array
-            for text, before, after in zip(batch[place], old, new, strict=True):
-                if before.shape != after.shape or not np.allclose(
-                    before, after, 1e-5 * bool(front.matrix), 0
-                ):
-                    raise VocabError(f"The old tokenizer gives other ids for {text[:80]!r}.")
+            old = front.old_array(batch[place]) if as_before else None
+            arrays[place] = front.new_array(batch[place], front.vocab) if old is None else old
         return arrays
 
     def _check_id_range(self) -> None:
         for place, front in self._fronts.items():
-            example = [array[:1].copy() for array in self._old_arrays[0]]
+            example = [array[:1].copy() for array in self._arrays[0]]
             if not front.matrix:
                 example[place][:] = max(front.vocab.lexicon.ids.values(), default=0)
             try:
@@ -254,7 +279,7 @@ class Migration:
                 raise front.explain(str(error)) or general from None
 
     def _build(self) -> TextModel:
-        old_model, account = self._old.in_keras_3(self._old_arrays[0])
+        old_model, account = self._old.in_keras_3(self._arrays[0])
         self._notes.add(("model", account))
         inputs, arrays = [], []
         for place, like in enumerate(self._old.inputs):
@@ -262,7 +287,7 @@ class Migration:
             name = "text" if front and len(self._old.inputs) == 1 else like.name
             shape, dtype = ((), "string") if front else (tuple(like.shape[1:]), like.dtype.name)
             inputs.append(tensor := keras.Input(shape, dtype=dtype, name=name))
-            for layer in front.layers() if front else ():
+            for layer in front.layers(front.vocab) if front else ():
                 tensor = layer(tensor)
             arrays.append(tensor)
         outputs = OldModel(old_model, self._old.keras_version, name="old_model")(arrays)
@@ -315,14 +340,40 @@ class Migration:
         """Refuse a model that does not predict what the old pipeline does, or return the gap."""
         largest = 0.0
         with Progress("Comparing", "texts", self._text_count) as progress:
-            for batch, arrays in zip(self._batches, self._old_arrays, strict=True):
-                outputs = model.predict_on_batch(batch if len(batch) > 1 else batch[0])
+            for batch, arrays in zip(self._batches, self._arrays, strict=True):
+                with tf.device(HOST), cudnn.without_cudnn(model):  # a GPU rounds more coarsely
+                    outputs = model(batch if len(batch) > 1 else batch[0], training=False)
                 new = [np.asarray(part, np.float64) for part in tf.nest.flatten(outputs)]
                 largest = max(largest, largest_difference(self._old(arrays), new))
                 progress.advance(len(batch[0]))
-        if largest > (TOLERANCE if not tf.config.list_logical_devices("GPU") else 2e-3):
+        if largest > TOLERANCE:
             raise VocabError(f"The new model differs from the old one by {largest:.1e}.")
         return largest
+
+    def _answer_notes(self) -> list[tuple[str, object]]:
+        notes: list[tuple[str, object]] = []
+        for head in self.model.heads.named:
+            if head.output.pads and not isinstance(head.labels, Vocab):
+                why = f"as output {head.output.name!r} has a step for each"
+                notes.append(("answer", f"the model is taken for a tagger of tokens, {why}"))
+        unseen = importing.held_out(self._options.get("samples"), self._options.get("corpus"))
+        if "stem" in self._options and unseen:
+            share = importing.share_of(sum(self._changed_answers(set(unseen))), unseen)
+            notes.append(("stems", f"the answer changes for {share}"))
+        return notes
+
+    def _changed_answers(self, unseen: set[str]) -> Iterator[bool]:
+        """For each of these texts, whether words that the stem table lacks change a label."""
+        first = next(iter(self._fronts))
+        for batch, arrays in zip(self._batches, self._arrays, strict=True):
+            old = self._old(self._model_inputs(batch, as_before=True))
+            changed = np.zeros(len(batch[0]), bool)
+            for head, *sides in zip(self.model.heads, old, self._old(arrays), strict=True):
+                before, after = (_answers(head, scores) for scores in sides)
+                changed |= (before != after).reshape(len(changed), -1).any(axis=1)
+            yield from (
+                x for x, text in zip(changed.tolist(), batch[first], strict=True) if text in unseen
+            )
 
     def _account(self, largest: float) -> tuple[str, str]:
         """Says "compared" only where the old tokenizer was really run."""
@@ -331,3 +382,12 @@ class Migration:
         if "" in tools:
             return "checked", f"{texts}: {difference}, on our ids. The old tokenizer was not run"
         return "compared", f"{texts}: same ids as {' and '.join(sorted(tools))}, {difference}"
+
+
+def _answers(head: Head, scores: np.ndarray) -> np.ndarray:
+    """Without labels: the highest unit, or for one unit whether it is above a half."""
+    if isinstance(head, Named):
+        return np.sort(head.answer(tf.constant(scores), None, None, False).numbers.numpy()[:, None])
+    return (
+        scores.argmax(-1) if scores.shape[-1] > 1 else scores > (0 if head.known_logits() else 0.5)
+    )

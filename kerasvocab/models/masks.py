@@ -86,7 +86,7 @@ def _recurrent(layer: keras.Layer, call: Call, /, *args: object, **kwargs: objec
     if mask is None and len(args) < 3 and _applies(Mend.INITIAL_STATE, layer):
         mask = mask_of(args[0] if args else kwargs.get("sequences"))
         kwargs |= {"mask": mask} if internals.takes_mask(layer) else {}
-    avoids_cudnn = not (current_wiring() or Wiring()).suits_cudnn
+    avoids_cudnn = mask is not None and not (current_wiring() or Wiring()).suits_cudnn
     with cudnn.without_cudnn(layer) if avoids_cudnn else contextlib.nullcontext():
         results = call(*args, **kwargs)
     if _applies(Mend.BACKWARD, layer) and reverses_steps(layer) and tf.is_tensor(mask):

@@ -14,7 +14,7 @@ from kerasvocab.graph.shortcuts.excerpts import Limit
 from kerasvocab.inputs.nesting import Purpose
 from kerasvocab.inputs.texts import purpose_of
 from kerasvocab.keras_compat import cudnn, internals
-from kerasvocab.keras_compat.graphs import FlatGraph, Slot, Step, upstream
+from kerasvocab.keras_compat.graphs import FlatGraph, HoldsModel, Slot, Step, upstream
 from kerasvocab.keras_compat.internals import layers_of
 from kerasvocab.layers.bag import BagOfTokens
 from kerasvocab.layers.base import Wiring, wired
@@ -185,6 +185,11 @@ class Plan:
             for layer in layers_of(self.model, keras.layers.RNN)
         )
         if not any(is_reversed or pad.padding == "pre" or not pad.fill_empty for pad in self.pads):
+            return True
+        if layers_of(self.model, HoldsModel) and not any(  # an old model gets the bare ids
+            getattr(layer, "mask_zero", False) or type(layer) is keras.layers.Masking
+            for layer in layers_of(self.model, keras.Layer)
+        ):
             return True
         for layer in layers_of(self.model, cudnn.CUDNN_LAYERS):
             if layer.use_cudnn is True:

@@ -1,5 +1,7 @@
 """Made-up inputs, and a place to try a model on them."""
 
+import itertools
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +19,13 @@ from kerasvocab.layers.base import Wiring, wired
 from kerasvocab.vocab import Vocab
 
 Result = TypeVar("Result")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_TYPED_FORMS = [
+    "{}, zzqqzz!",
+    " The {}\r\nand the,\t{}\xa0a ",
+    "@ann #{} https://example.com/a?b=1 {}<br />",
+    "I can't {}... 1,999.50% well-{} É",
+]
 _ODD_TEXTS = ["", "!!!", "Don’t STOP, café 你好 👍", "a\x00b <PAD> \ud800"]
 
 
@@ -31,6 +40,16 @@ def sample_texts(vocab: Vocab, count: int, longest: int = 40) -> list[str]:
     """A few awkward texts, and `count` of the vocabulary's tokens, mostly short."""
     rows = sample_ids(vocab, np.geomspace(1, longest, count).astype(int).tolist())
     return [*_ODD_TEXTS, *map(vocab.decode, rows)]
+
+
+def raw_texts(vocab: Vocab, longest: int = 40) -> list[str]:
+    """Texts as people type them, to compare two tokenizers on. All are valid Unicode."""
+    plain = [text for text in sample_texts(vocab, 100, longest) if not _SURROGATE.search(text)]
+    forms = itertools.cycle(_TYPED_FORMS)
+    return [
+        *plain,
+        *(form.format(text.title(), text) for text, form in zip(plain, forms, strict=False)),
+    ]
 
 
 def made_up(like: AnyTensor | tf.TensorSpec, samples: Sequence[str]) -> AnyTensor:

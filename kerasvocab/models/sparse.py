@@ -22,8 +22,10 @@ def _call(layer: keras.Layer, call: Call, /, *args: object, **kwargs: object) ->
     if current_wiring() is None or not any(map(_is_bags, keras.tree.flatten(args))):
         return call(*args, **kwargs)
     bags: tf.SparseTensor = args[0]
-    if isinstance(layer, keras.layers.Dense) and layer.compute_dtype == "float32":
-        # Keras gathers a row of the kernel for each entry, which takes several times as long.
+    # Keras gathers a row of the kernel for each entry. That takes several times as long as this
+    # product, but is the only way that a GPU has under determinism.
+    has_product = layer.compute_dtype == "float32" and not internals.is_op_determinism_enabled()
+    if isinstance(layer, keras.layers.Dense) and has_product:
         product = tf.sparse.sparse_dense_matmul(bags, tf.convert_to_tensor(layer.kernel))
         return layer.activation(product if layer.bias is None else product + layer.bias)
     if isinstance(layer, keras.layers.Dense):

@@ -12,6 +12,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 from kerasvocab.errors import VocabError, gist_of
+from kerasvocab.graph.arrays import HOST
 from kerasvocab.inputs.columns import Tensors
 from kerasvocab.keras_compat import cudnn, internals
 from kerasvocab.layers.lookup import VocabLookup
@@ -83,7 +84,7 @@ def _write_checked(model: keras.Model, path: Path) -> Callable[..., object]:
 
     with warnings.catch_warnings(), _explaining_failure(model):
         warnings.filterwarnings("ignore", ".*does not support masking")
-        with cudnn.without_cudnn(model):
+        with cudnn.without_cudnn(model), tf.device(HOST):  # a GPU rounds more coarsely
             if not (internals.graph_of(model) or isinstance(model, signature.HasSignature)):
                 model(batch["text"][:1])  # one text is not checked, so its error is the model's own
             live, again = (_outputs(model, list(batch.values()))[1] for _ in range(2))
@@ -95,8 +96,9 @@ def _write_checked(model: keras.Model, path: Path) -> Callable[..., object]:
             "The model calls Python through tf.py_function or tf.numpy_function, which no server "
             "can run. Use TensorFlow's ops, or TextRules for cleaning."
         )
-    loaded = tf.saved_model.load(str(path))
-    together = loaded.signatures["serving_default"](**batch)
+    with tf.device(HOST):
+        loaded = tf.saved_model.load(str(path))
+        together = loaded.signatures["serving_default"](**batch)
     tolerance = _tolerance(model)
     # An output that is sampled at random cannot be compared.
     names = [name for name in live if _agree(live[name], again[name], tolerance)]
@@ -166,6 +168,7 @@ def _save(model: keras.Model, specs: dict[str, tf.TensorSpec], path: Path) -> No
     # MLflow calls the loaded object itself, and can return a tensor but no dict of them.
     root.__call__ = tf.function(own, input_signature=inputs, autograph=False)
     root.serve = named if isinstance(model, TextModel) and model.labels else root.__call__
+    root.rankings = model.rankings() if isinstance(model, TextModel) else {}
     root.weights = list(both.variables)
     # TensorFlow does not see into the lists in which a subclassed model may keep its layers.
     root.parts = internals.layers_of(model, keras.Layer)
@@ -217,9 +220,7 @@ def _probe_batch(specs: dict[str, tf.TensorSpec], samples: list[str]) -> dict[st
 
 def _tolerance(model: keras.Model) -> float:
     dtypes = {layer.compute_dtype for layer in internals.layers_of(model, keras.Layer)}
-    if dtypes & {"float16", "bfloat16"}:
-        return 3e-2
-    return 2e-3 if tf.config.list_logical_devices("GPU") else 1e-5  # GPUs multiply in TF32
+    return 3e-2 if dtypes & {"float16", "bfloat16"} else 1e-5
 
 
 def _agree(first: tf.Tensor, second: tf.Tensor, tolerance: float) -> bool:

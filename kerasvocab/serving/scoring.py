@@ -1,38 +1,28 @@
 """Scoring texts and whole files with an export."""
 
-import contextlib
-import csv
 import itertools
-import json
-import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TextIO
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.corpus import tables
-from kerasvocab.corpus.json_records import Number
 from kerasvocab.corpus.reader import Reader, sources_of
 from kerasvocab.corpus.tables import Column, Record
 from kerasvocab.errors import VocabError, gist_of
 from kerasvocab.graph.checks import plain_errors
 from kerasvocab.inputs import texts
+from kerasvocab.serving.scored_files import Row
 from kerasvocab.util import files
 from kerasvocab.util.progress import Progress
 
-Row = dict[str, object]
 BATCH = 256
-_DELIMITERS = {".csv": ",", ".tsv": "\t", ".jsonl": None}
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 _ANSWERS = ("label", "score", "start", "end", "length")
-_PREFIX = "predicted_"
 
 
 class Scorer:
-    def __init__(self, path: files.StrPath) -> None:
+    def __init__(self, path: files.StrPath, top_k: int | None = None) -> None:
         try:
             self._loaded = tf.saved_model.load(files.resolved(path))
             self._signature = self._loaded.signatures["serving_default"]
@@ -47,6 +37,20 @@ class Scorer:
             raise VocabError(
                 f"{path} does not take text. Make it with kv.export or kerasvocab migrate."
             )
+        self._top_k, self._rankings = top_k, getattr(self._loaded, "rankings", {})
+        if top_k and not self._rankings:
+            raise VocabError(
+                f"`top_k` needs labels for whole texts, and {path} has none, or was exported "
+                "before kerasvocab 0.3. Export the model with `labels`."
+            )
+
+    def _ranked(self, outputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """With the likeliest labels and their scores in place of the chosen ones."""
+        for scores, rank in self._rankings.items() if self._top_k else ():
+            outputs |= {
+                name: rows[:, : self._top_k] for name, rows in rank(outputs[scores]).items()
+            }
+        return outputs
 
     def columns_for(self, given: Sequence[Column]) -> dict[str, list[Column]]:
         """Each input's columns: from `INPUT=COLUMN`, or those of its own name."""
@@ -87,9 +91,8 @@ class Scorer:
         tensors = {name: _tensor(cells[name], spec, name) for name, spec in self.inputs.items()}
         try:
             with plain_errors():
-                outputs = {
-                    k: _plain(v.numpy()) for k, v in sorted(self._signature(**tensors).items())
-                }
+                found = self._ranked(dict(self._signature(**tensors)))
+            outputs = {name: _plain(values.numpy()) for name, values in sorted(found.items())}
         except tf.errors.InvalidArgumentError as error:
             raise VocabError(f"The model refuses these inputs: {gist_of(error)}") from None
         shown = {name: values for name, values in outputs.items() if _is_shown(name, outputs)}
@@ -158,90 +161,3 @@ def _trimmed(row: Row) -> Row:
                 if isinstance(values := row.get(key), list):
                     row[key] = values[:count]
     return row
-
-
-def write_scored(scored: Iterable[tuple[Record, Row]], path: files.StrPath) -> int:
-    """Each row's own cells and its answers, as CSV, TSV or JSON Lines. Returns the row count."""
-    suffix = os.path.splitext(files.resolved(path))[1].lower()
-    if suffix not in _DELIMITERS:
-        raise VocabError(f"{path} must end in .csv, .tsv or .jsonl.")
-    delimiter, count = _DELIMITERS[suffix], 0
-    with (
-        files.replacing(path) as scratch,
-        open(scratch, "w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        write = _table_writer(file, delimiter) if delimiter else _json_writer(file)
-        for count, ((names, cells, _), answers) in enumerate(scored, start=1):
-            columns = [*names, *(_free_name(name, names) for name in answers)]
-            if count == 1 and files.exists(path):
-                _require_earlier_scores(path, columns, delimiter)
-            write(columns, [*cells, *answers.values()])
-        if not count:
-            raise VocabError("The input holds no rows, so nothing was written.")
-    return count
-
-
-def _require_earlier_scores(path: files.StrPath, columns: list[str], delimiter: str | None) -> None:
-    """Only a file with the very columns that are about to be written is replaced."""
-    with files.opened(path) as stream:
-        first = stream.readline(1 << 24).decode("utf-8-sig", "replace").rstrip("\r\n")
-    with contextlib.suppress(ValueError, TypeError, csv.Error, RecursionError):
-        found = next(csv.reader([first], delimiter=delimiter)) if delimiter else json.loads(first)
-        if list(found) == (list(map(_as_cell, columns)) if delimiter else columns):
-            return
-    if first:
-        raise VocabError(
-            f"{path} has other columns than these scores, and would be lost. Give another name, or "
-            "delete it first."
-        )
-
-
-def _free_name(name: str, taken: Sequence[str]) -> str:
-    while tables.matches(taken, name):
-        name = _PREFIX + name
-    return name
-
-
-def _json_writer(file: TextIO) -> Callable[[list[str], list[object]], object]:
-    def spelled(value: object) -> str:
-        return (
-            value
-            if isinstance(value, Number)
-            else json.dumps(value, ensure_ascii=False, default=str)
-        )
-
-    return lambda names, cells: file.write(
-        "{"
-        + ", ".join(f"{spelled(n)}: {spelled(c)}" for n, c in zip(names, cells, strict=True))
-        + "}\n"
-    )
-
-
-def _table_writer(file: TextIO, delimiter: str) -> Callable[[list[str], list[object]], object]:
-    writer = csv.writer(file, delimiter=delimiter)
-    header: list[str] = []
-
-    def write(names: list[str], cells: list[object]) -> None:
-        if not header:
-            header.extend(names)
-            writer.writerow(map(_as_cell, names))
-        if names != header:
-            if extra := [name for name in names if name not in header]:
-                raise VocabError(
-                    f"A later row has the new column {extra[0]!r:.40}. Write to a .jsonl file "
-                    "instead."
-                )
-            cells = list(map(dict(zip(names, cells, strict=True)).get, header))
-        writer.writerow(map(_as_cell, cells))
-
-    return write
-
-
-def _as_cell(value: object) -> str:
-    """An apostrophe keeps a spreadsheet from running a text as a formula."""
-    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], float):
-        value = value[0]
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    text = "" if value is None else str(value)
-    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text

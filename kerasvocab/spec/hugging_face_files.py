@@ -33,7 +33,12 @@ class Parts(NamedTuple):
 
 def write(lexicon: Lexicon, parts: Parts, folder: files.StrPath) -> None:
     rules = lexicon.rules
-    if rules.substitutions or rules.lowercase == "ascii":
+    if (
+        rules.substitutions
+        or rules.raw_substitutions
+        or rules.pieces_first
+        or rules.lowercase == "ascii"
+    ):
         raise VocabError(
             'tokenizers would give other ids under substitutions or lowercase="ascii".'
         )

@@ -23,6 +23,7 @@ _FIRST_FIELDS = {
     *("kind", "rules", "pad_id", "unk_id", "start_id", "end_id", "max_word_chars"),
     *("reserved_ids", "verbatim", "aliases", "merges", "left_out", "tokens", "counts"),
 }
+_THIRD_FIELDS = {"clitics", "apostrophes", "raw_substitutions", "pieces_first"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONVERT = "For another tool's file, use import_vocab or kerasvocab migrate."
 
@@ -38,8 +39,8 @@ def _version_for(content: dict[str, Any]) -> int:
         *_FIRST_RULES,
         "tables",
     }
-    has_clitics = "clitics" in content["rules"] or "apostrophes" in content
-    return 1 if is_first else 3 if has_clitics else 2
+    is_third = not _THIRD_FIELDS.isdisjoint([*content, *content["rules"]])
+    return 1 if is_first else 3 if is_third else 2
 
 
 def dumps(format_name: str, content: dict[str, Any]) -> str:
@@ -129,9 +130,10 @@ def restore_rules(stored: dict[str, Any]) -> TextRules:
     fields.update(
         separator=restore_text(fields["separator"]),
         filters=restore_text(fields["filters"]),
-        substitutions=[tuple(map(restore_text, pair)) for pair in fields["substitutions"]],
         stop_words=list(map(restore_text, fields["stop_words"])),
     )
+    for name in fields.keys() & {"substitutions", "raw_substitutions"}:
+        fields[name] = [tuple(map(restore_text, pair)) for pair in fields[name]]
     rules = TextRules(**{name: value for name, value in fields.items() if name in known})
     if stored["tables"] != rules.tables:
         raise VocabError(f"unknown character tables {stored['tables']}")

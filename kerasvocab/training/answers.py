@@ -1,5 +1,6 @@
 """Running a model on to its answers: names, their probabilities, and their places in the text."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -92,7 +93,30 @@ class Answerer:
         raw = self._stages.packed([run.values[output.slot] for output in outputs])
         named = signature.for_server(raw, outputs, has_labels=bool(heads))
         for head, answer in zip(heads, answers, strict=True):
-            added = head.exported(answer)
-            is_plain = len(outputs) == 1 and not added.keys() & named.keys()
-            named |= {(k if is_plain else f"{head.output.name}_{k}"): v for k, v in added.items()}
+            named |= self._by_output(head, head.exported(answer))
         return raw, named
+
+    def _by_output(self, head: Named, added: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """Named after the output, if there are several or it has such a name itself."""
+        is_keyed = isinstance(self._stages.plan.model.output, dict)
+        is_plain = len(self._heads) == 1 and not (is_keyed and head.output.name in added)
+        return {(k if is_plain else f"{head.output.name}_{k}"): v for k, v in added.items()}
+
+    def rankings(self) -> dict[str, tf.types.experimental.PolymorphicFunction]:
+        """By the name of an export's scores: a function from those to all labels, in order."""
+
+        def ranked(head: Named, scores: tf.Tensor) -> dict[str, tf.Tensor]:
+            return self._by_output(
+                head, head.exported(head.answer(scores, None, len(head.names), False))
+            )
+
+        names = signature.names_of(self._stages.plan.model.output)
+        return {
+            name: tf.function(
+                functools.partial(ranked, head),
+                [tf.TensorSpec([None, *head.output.shape[1:]], head.output.slot.tensor.dtype)],
+                autograph=False,
+            )
+            for name, head in zip(names, self._heads, strict=True)
+            if isinstance(head, Named) and not head.output.has_steps
+        }

@@ -183,6 +183,8 @@ class TextModel(OurLayer, Fingerprinted, signature.HasSignature, internals.TwoSt
             exempt += layers_of(self, cudnn.CUDNN_LAYERS)
         else:
             exempt = [layer for layer in exempt if layer not in bags]
+            if not plan_of(self).wiring.suits_cudnn:  # so XLA costs nothing
+                exempt += layers_of(self, cudnn.CUDNN_LAYERS)
         with overriding(exempt, "supports_jit", True):
             super().compile(*args, **kwargs)
 
@@ -309,6 +311,10 @@ class TextModel(OurLayer, Fingerprinted, signature.HasSignature, internals.TwoSt
     def signature_outputs(self, inputs: Tensors) -> tuple[Tensors, dict[str, tf.Tensor]]:
         """For `kv.export`: the model's outputs, and all that its signature returns, by name."""
         return self._answerer.for_export(self._feeder.inputs(inputs))
+
+    def rankings(self) -> dict[str, tf.types.experimental.PolymorphicFunction]:
+        """For `kv.export`: functions from the signature's scores to all labels, in order."""
+        return self._answerer.rankings()
 
     def _predict_each(
         self, batches: feeding.Batches, steps: int | None, verbose: Verbosity, callbacks: Any

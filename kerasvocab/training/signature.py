@@ -31,9 +31,13 @@ def named_outputs(outputs: Tensors) -> dict[str, tf.Tensor]:
         )
     if any(isinstance(output, tf.SparseTensor) for output in flat):
         raise VocabError("A SavedModel signature cannot return a sparse tensor. Make it dense.")
-    if isinstance(outputs, dict) and all(map(tf.is_tensor, outputs.values())):
-        return dict(zip(keras.tree.flatten({key: key for key in outputs}), flat, strict=True))
-    return {f"output_{number}": output for number, output in enumerate(flat)}
+    return dict(zip(names_of(outputs), flat, strict=True))
+
+
+def names_of(outputs: Tensors) -> list[str]:
+    if isinstance(outputs, dict) and not any(map(keras.tree.is_nested, outputs.values())):
+        return keras.tree.flatten({key: key for key in outputs})
+    return [f"output_{number}" for number in range(len(keras.tree.flatten(outputs)))]
 
 
 def for_server(

@@ -24,7 +24,7 @@ def build(options: Namespace) -> None:
         "oov_buckets": options.oov_buckets,
     }
     rules = flags.rules(options, options.kind)
-    stem = flags.stemmer(options)
+    stem = options.stem
     if options.beam and stem:
         raise VocabError("--stem needs every word in one table, so it does not run with --beam.")
     if options.beam:

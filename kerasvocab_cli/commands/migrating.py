@@ -6,15 +6,14 @@ from typing import Any, cast
 
 import kerasvocab as kv
 from kerasvocab.errors import VocabError
-from kerasvocab.interop import importing
 from kerasvocab.migration import destinations
-from kerasvocab.migration.project import MigrateOptions, Migration
+from kerasvocab.migration.project import MigrateOptions, Migration, import_with_script, script_in
 from kerasvocab.unicode.token_bytes import visible
 from kerasvocab.util import files
 from kerasvocab_cli import flags
 
 _FOR_MODELS = (
-    *("max_len", "padding", "truncating", "pad_value", "script", "samples", "weights"),
+    *("max_len", "padding", "truncating", "pad_value", "weights"),
     *("text_inputs", "labels", "multi_label", "threshold", "from_logits"),
 )
 
@@ -27,23 +26,34 @@ def migrate(options: Namespace) -> None:
     read += [options.script, options.stop_words, *sum(options.labels or [], [])]
     flags.check_output(options.output, *read, marker=None if is_whole else flags.VOCAB_MARKER)
     lines = _migrate_model(options) if is_whole else _migrate_vocabulary(options)
-    print(*lines, f"written     {visible(options.output)}", sep="\n")
+    print(*map(flags.in_terms_of_flags, lines), f"written     {visible(options.output)}", sep="\n")
 
 
 def _importing(options: Namespace) -> Any:
     """The arguments for `import_vocab`."""
     given = {
-        name: getattr(options, name) for name in ("num_words", "matrix", "parse_special_tokens")
+        name: getattr(options, name)
+        for name in (
+            "num_words",
+            "matrix",
+            "parse_special_tokens",
+            "stem",
+            "stem_first",
+            "script",
+            "cleaning_outside",
+        )
     }
-    given |= flags.cleaning(options) | {"stem": flags.stemmer(options)}
+    given |= flags.cleaning(options)
     if options.split == "spaces":  # token lists skipped the filters, but were lowercased as before
         given["split"] = "spaces"
     else:
         given["rules"] = flags.base_rules(options)
     for name in ("corpus", "samples"):
         if path := getattr(options, name):
-            given[name] = kv.read_texts(path, **flags.reading(options))
-    return given
+            given[name] = list(kv.read_texts(path, **flags.reading(options)))
+    return {
+        name: value for name, value in given.items() if value is not None or name == "normalize"
+    }
 
 
 def _migrate_vocabulary(options: Namespace) -> list[str]:
@@ -58,9 +68,10 @@ def _migrate_vocabulary(options: Namespace) -> list[str]:
             f"{', '.join(given) or 'This'} needs `model`: a vocabulary only gives ids."
         )
     key = options.key and options.key[-1]
-    vocab, _, notes = importing.imported(options.tokenizers[0], {**_importing(options), "key": key})  # type: ignore[typeddict-item]
+    arguments = {**_importing(options), "key": key}
+    vocab, _, notes, *_ = import_with_script(options.tokenizers[0], arguments, script_in(arguments))
     vocab.save(options.output)
-    return [f"{heading:12}{text}" for heading, text in notes]
+    return [visible(f"{heading:12}{text}") for heading, text in notes]
 
 
 def _migrate_model(options: Namespace) -> list[str]:

@@ -223,3 +223,37 @@ def test_a_stop_word_that_cannot_match_is_refused(entry):
     assert list(
         kv.Counts(["an e-mail"], rules=kv.TextRules(stop_words=["e-mail", "e", "mail"]))
     ) == ["an"]
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_a_text_like_the_header_is_a_text(tmp_path, suffix, index):
+    texts = [f"text {n}" if n != 14 else "Comment" for n in range(100)]
+    table, path = pd.DataFrame({"comment": texts}), tmp_path / f"a{suffix}"
+    (table.to_csv if suffix == ".csv" else table.to_excel)(path, index=index)
+    assert list(kv.read_texts(path, column="comment")) == texts
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "stop_words = ['the', 'a']",
+        "# ours\nSTOP = set([\n  'the',  # very common\n  'a',\n])\n",
+        '{"en": ["the", "a"]}',
+        '["the", "a"]',
+        "word,count\nthe,120\na,80\n",
+        "the\t120\na\t80\n",
+    ],
+)
+def test_stop_words_in_code_and_tables(tmp_path, content):
+    (tmp_path / "stop").write_text(content)
+    assert kv.TextRules(stop_words=tmp_path / "stop").stop_words == ("a", "the")
+
+
+@pytest.mark.parametrize(
+    "content", ['{"en": ["the"], "de": ["der"]}', "stop_words = load('en')", "a = ['the', 'a'"]
+)
+def test_stop_words_that_are_not_one_list(tmp_path, content):
+    (tmp_path / "stop").write_text(content)
+    with pytest.raises(kv.VocabError, match="list"):
+        kv.TextRules(stop_words=tmp_path / "stop")

@@ -37,6 +37,9 @@ RULES = {
     "stop words first": kv.TextRules(
         stop_words=["The", "É", "a.", "σ"], stop_words_first="lowercased"
     ),
+    "pieces first": kv.TextRules.keras(
+        stop_words=["É", "a.", "b"], pieces_first=True, raw_substitutions=[("[AΣ]", "e ")]
+    ),
     "ngrams": kv.TextRules(ngrams=(3, 1, 2), stop_words=["b"]),
     "bar": kv.TextRules.keras(separator="|", filters=".", ngrams=2, normalize="NFC"),
     "characters": kv.TextRules(split="characters"),

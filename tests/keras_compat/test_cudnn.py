@@ -4,44 +4,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers
+from oracle import cudnn_model
 from support import assert_close, classifier
 from tensorflow.core.protobuf import saved_model_pb2
 
 import kerasvocab as kv
 from kerasvocab.keras_compat import cudnn
 from kerasvocab.serving.exporting import ops_of
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
-def cudnn_model(mode, inputs, h, c, params, lengths):
-    """All input matrices, all recurrent ones, then both sets of biases. Each is (units, inputs).
-
-    The gates are reset, update and new for a GRU, and input, forget, new and output for an LSTM.
-    """
-    gates, units, width = (3 if mode == "gru" else 4), h.shape[-1], inputs.shape[-1]
-    w, r, biases = np.split(params, np.cumsum([width, units]) * gates * units)
-    w, r, (bw, br) = (
-        w.reshape(gates, units, -1),
-        r.reshape(gates, units, -1),
-        biases.reshape(2, gates, -1),
-    )
-    h, c = h[:, 0].copy(), (h if mode == "gru" else c)[:, 0].copy()
-    outputs = np.zeros((*inputs.shape[:2], units), "float32")
-    for row, length in enumerate(lengths):
-        for step in range(length):
-            a, b = w @ inputs[row, step] + bw, r @ h[row] + br
-            if mode == "gru":
-                reset, update = sigmoid(a[:2] + b[:2])
-                h[row] = (1 - update) * np.tanh(a[2] + reset * b[2]) + update * h[row]
-            else:
-                i, f, new, o = a + b
-                c[row] = sigmoid(f) * c[row] + sigmoid(i) * np.tanh(new)
-                h[row] = sigmoid(o) * np.tanh(c[row])
-            outputs[row, step] = h[row]
-    return outputs, h[:, None], c[:, None]
 
 
 @pytest.fixture(params=["cpu", "cuda", "rocm"])
@@ -63,6 +32,8 @@ def test_the_twin_computes_what_the_portable_loop_does(kind, backwards, build, m
 
     def as_on_a_gpu(function, *, experimental_attributes, **_):
         """Runs each implementation eagerly, and keeps its results."""
+        if "api_implements" not in experimental_attributes:
+            return function
 
         class Eager:
             def __call__(self, *arguments):

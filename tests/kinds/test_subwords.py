@@ -4,6 +4,7 @@ import base64
 import functools
 import json
 import random
+import re
 from pathlib import Path
 
 import keras
@@ -28,6 +29,7 @@ from support import (
 import kerasvocab as kv
 from kerasvocab.inputs import texts
 from kerasvocab.unicode import token_bytes
+from kerasvocab.unicode.token_bytes import from_byte_alphabet
 
 GPT2, ROBERTA, BERT = (
     "openai-community/gpt2",
@@ -135,8 +137,24 @@ def test_a_megabyte_without_a_break(model):
 @given(st.lists(st.binary(max_size=8) | any_text.map(texts.text_bytes), min_size=1, max_size=10))
 def test_bpe_is_lossless_for_any_bytes(batch):
     vocab = imported(GPT2)
-    assert list(decoder()(vocab.encoder(texts.as_tensor(batch))).numpy()) == batch
+    ids = vocab.encoder(texts.as_tensor(batch))
+    assert [
+        b"".join(from_byte_alphabet(vocab.tokens[n]) for n in row) for row in ids.to_list()
+    ] == batch
+    for written, given in zip(decoder()(ids).numpy(), batch, strict=True):  # always UTF-8
+        assert re.sub("\ufffd", "", written.decode()) == "".join(
+            map(kept, given.decode(errors="ignore"))
+        )
     assert vocab.decode(vocab.encode(" x\ud800  \n")) == " x\ud800  \n"
+
+
+def kept(char):
+    """TensorFlow also replaces the noncharacters."""
+    return (
+        ""
+        if 0xFDD0 <= ord(char) <= 0xFDEF or ord(char) % 0x10000 >= 0xFFFE or char == "\ufffd"
+        else char
+    )
 
 
 @functools.cache

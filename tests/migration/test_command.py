@@ -8,7 +8,7 @@ import tf_keras
 from support import SHARED, TEXTS, assert_close, served
 
 import kerasvocab as kv
-from kerasvocab.migration import old_pipeline
+from kerasvocab.interop import reference
 
 PRE = ["--padding", "pre", "--truncating", "pre"]
 
@@ -101,8 +101,8 @@ def test_a_keras_3_model_keeps_the_masks_that_it_was_trained_with(cli, tokenizer
 
 def test_a_disagreement_writes_nothing(cli, tokenizer, tmp_path, monkeypatch):
     old_model(keras, keras.layers.Flatten()).save("model.keras")
-    monkeypatch.setattr(old_pipeline, "_as_the_old_code", lambda *_: "the")
-    assert "other ids" in cli(
+    monkeypatch.setattr(reference, "_by_rules", lambda *_: "the")
+    assert "other tokens" in cli(
         "migrate", "tokenizer.pickle", "--model", "model.keras", "-o", "served", *PRE, fails=True
     )
     assert not (tmp_path / "served").exists()

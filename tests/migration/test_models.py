@@ -1,12 +1,19 @@
 """Old models of every form, against their own Keras."""
 
+import pickle
+import re
+
+import h5py
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
 from keras.src.legacy.preprocessing.text import Tokenizer as Legacy
+from oracle import cudnn_model
 from support import CORPUS, ROOT, TEXTS, assert_close, served
+from tf_keras.src.layers.rnn.cudnn_gru import CuDNNGRU
+from tf_keras.src.layers.rnn.cudnn_lstm import CuDNNLSTM
 
 import kerasvocab as kv
 
@@ -193,3 +200,48 @@ def test_an_encoder_and_a_decoder_generate_as_the_old_loop(tokenizer, is_frozen)
         kv.Generate(model, max_tokens=5)
     kv.Generate(model, max_tokens=5, start_word="story", end_word="was").save("new.keras")
     assert keras.models.load_model("new.keras").predict(SAMPLES).tolist() == expected
+
+
+@pytest.mark.parametrize("kind", ["GRU", "LSTM"])
+def test_a_file_of_cudnns_own_layers(tokenizer, kind):
+    """The expected values come from the weights in cuDNN's layout, through its formulas."""
+    embedding, layer = L.Embedding(30, 4), {"GRU": CuDNNGRU, "LSTM": CuDNNLSTM}[kind](3)
+    old = tf_keras.Sequential([tf_keras.Input((6,)), embedding, layer])
+    old.set_weights([np.random.normal(size=w.shape) for w in old.get_weights()])
+    old.save("model.h5")
+    gates, order = (3, [1, 0, 2]) if kind == "GRU" else (4, [0, 1, 2, 3])
+    kernel, recurrent, bias = layer.get_weights()
+    parts = [
+        np.split(w, gates, -1)[n] for w in (kernel, recurrent, *np.split(bias, 2)) for n in order
+    ]
+    inputs, zeros = embedding(padded(tokenizer)).numpy(), np.zeros((len(SAMPLES), 1, 3))
+    params = np.concatenate([part.ravel() for part in parts])
+    state = cudnn_model(kind.lower(), inputs, zeros, zeros, params, [6] * len(SAMPLES))[1]
+    assert_close(migrated(tokenizer, "model.h5")(SAMPLES), state[:, 0])
+
+
+def test_a_gru_from_before_reset_after(tokenizer):
+    old = keras_2(L.GRU(2, reset_after=False))
+    old.save("model.h5")
+    with h5py.File("model.h5", "r+") as file:
+        config = file.attrs["model_config"]
+        assert '"reset_after": false' in config
+        file.attrs["model_config"] = re.sub(', "reset_after": false', "", config)
+    assert_close(migrated(tokenizer, "model.h5")(SAMPLES), old(padded(tokenizer)))
+
+
+def test_a_pickled_text_vectorization_of_characters_that_cuts_its_rows(tmp_path):
+    vectorizer = keras.layers.TextVectorization(split="character", output_sequence_length=6)
+    vectorizer.adapt(CORPUS)
+    old = keras.Sequential([keras.Input((6,)), keras.layers.Embedding(50, 2), keras.layers.GRU(2)])
+    parts = {"config": vectorizer.get_config(), "vocabulary": vectorizer.get_vocabulary()}
+    (path := tmp_path / "vectorizer.pickle").write_bytes(pickle.dumps(parts))
+    for samples in (None, CORPUS):
+        assert_close(kv.migrate(path, old, samples=samples)(CORPUS), old(vectorizer(CORPUS)))
+
+
+def test_the_summary_says_what_it_assumes(tokenizer, capsys):
+    migrated(tokenizer, keras_2(L.GRU(2, return_sequences=True)), labels=["bad", "good"])
+    lines = capsys.readouterr().err.splitlines()
+    assert "assumes no cleaning" in lines[0]
+    assert "taken for a tagger" in lines[-1]

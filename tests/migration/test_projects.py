@@ -50,7 +50,9 @@ def test_sentiment_with_cleaning_and_stemming(cli):
     Path("corpus.txt").write_text("\n".join(corpus))
     Path("stop.txt").write_text("\n".join(stop_words))
     Path("app.py").write_text(
-        "SIZE = 7\nwords = [stemmer.stem(w) for w in text.split()]\nx = pad_sequences(rows, SIZE)"
+        "SIZE = 7\ntext = ' '.join(w for w in input().split() if w not in stopwords.words())\n"
+        "words = [stemmer.stem(w) for w in re.sub(r'@\\w+|[^a-z]', ' ', text.lower()).split()]\n"
+        "rows = tokenizer.texts_to_sequences([' '.join(words)])\nx = pad_sequences(rows, SIZE)"
     )
     summary = cli(
         *[
@@ -66,15 +68,14 @@ def test_sentiment_with_cleaning_and_stemming(cli):
         *[
             "--stop-words",
             "stop.txt",
-            "--stop-words-first",
             "--stem",
             "english",
             "--corpus",
             "corpus.txt",
         ],
-        *["--substitute", r"@\w+|[^a-z]", " ", "--labels", "bad,good", "--threshold", 0.4],
+        *["--labels", "bad,good", "--threshold", 0.4],
     )
-    assert "line 3: pad_sequences(rows, SIZE)" in summary
+    assert "line 5: pad_sequences(rows, SIZE)" in summary
     assert "stemmer.stem(w)" in summary
     texts = ["The films was, Amazing! @bob", "the acting", "loving zzz", ""]
     chances = old(pad_sequences(tokenizer.texts_to_sequences(map(clean, texts)), 7)).numpy()

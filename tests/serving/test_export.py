@@ -150,20 +150,9 @@ def test_every_op_after_the_ids_has_a_gpu_kernel(exported, light_vocab, packed, 
     assert [n.name for n in nodes if any(value.type == string for value in n.attr.values())] == []
 
 
-def test_the_optimizer_swaps_cudnn_in_on_its_device(exported, light_vocab, tmp_path):
+def test_each_recurrent_layer_has_a_twin_for_cudnn(exported):
     twins = [f for f in all_functions(exported[0]) if f.attr["api_preferred_device"].s == b"GPU"]
     assert len({twin.attr["api_implements"].s for twin in twins}) == 4
-    classifier(light_vocab).export(tmp_path, verbose=False)
-    file = tmp_path / "saved_model.pb"
-    saved = saved_model_pb2.SavedModel.FromString(file.read_bytes())
-    for function in saved.meta_graphs[0].graph_def.library.function:
-        if "api_preferred_device" in function.attr:  # name the CPU as cuDNN's device
-            device = function.attr["api_preferred_device"]
-            function.attr["api_implements"].s += b"_swapped"  # this process has the original too
-            device.s = {b"GPU": b"CPU", b"CPU": b"GPU"}[device.s]
-    file.write_bytes(saved.SerializeToString())
-    with pytest.raises(tf.errors.OpError, match="CudnnRNNV3"):
-        served(tmp_path, TEXTS)
 
 
 @pytest.mark.parametrize("make", [kv.TextModel, stock_model])

@@ -153,3 +153,13 @@ def test_a_decoder_that_takes_the_source_first(marked, as_pair, max_len):
 
     written = kv.Generate(model, max_tokens=3).predict(TEXTS[1:2])
     assert written.tolist() == [greedy(marked, scores_after, [], 3)]
+
+
+def test_text_that_stops_inside_a_character_is_still_utf_8():
+    vocab = kv.build_vocab(["a"], kind="bpe", size=258, min_count=1)
+    first_byte = vocab.encode("你")[0]
+    bias = keras.initializers.Constant(9.0 * (np.arange(len(vocab)) == first_byte))
+    front = [kv.VocabLookup(vocab), kv.MaskedPad(), kv.VocabEmbedding(vocab, 2)]
+    model = kv.TextModel([*front, layers.Dense(len(vocab), bias_initializer=bias)], labels=vocab)
+    written = kv.Generate(model, max_tokens=2)(["a"]).numpy()[0]
+    assert written.decode() == b"\xe4\xe4".decode(errors="replace")

@@ -83,7 +83,7 @@ def _by_short_cuts(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Te
 
 
 def _finished(found: Indexed, rules: TextRules) -> Indexed:
-    drops = rules.stop_words and not rules.stop_words_first
+    drops = rules.drops_tokens
     return found.renamed(found.words, stop_words.is_kept(found.words, rules) if drops else None)
 
 

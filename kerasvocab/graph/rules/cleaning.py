@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -14,39 +14,60 @@ from kerasvocab.rules import SUBWORD_SPLITS, TextRules
 from kerasvocab.unicode import patterns, token_bytes, unicode_tables
 
 CHUNK_BYTES = 1 << 17
+_UNCHANGED = TextRules(normalize=None, lowercase=False)
 
 
 def substituted(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
-    """After the stop words that go first, and the substitutions."""
+    """After the substitutions, and the stop words that are dropped from whole texts."""
     if rules.stop_words_first:
-        texts = _without_stop_words(texts, rules)
+        case = TextRules(normalize=None, lowercase=rules.stop_words_first == "lowercased")
+        texts = _without_stop_words(texts, rules.stop_words, case)
+    if rules.raw_substitutions:
+        texts = _substituted(texts, rules.raw_substitutions, _UNCHANGED)
     if rules.substitutions:
-        unchanged = TextRules(normalize=None, lowercase=False)
-        # Cleaning runs again afterwards, so what the patterns cannot notice may wait until then.
-        readers, written = zip(*rules.substitutions, strict=True)
-        may_wait = "".join(written).isascii()
-        texts = clean_texts(
-            texts, unchanged if rules.substitute_first else rules, readers if may_wait else None
+        texts = _substituted(
+            texts, rules.substitutions, _UNCHANGED if rules.substitute_first else rules
         )
-        for substitution in rules.substitutions:
-            pattern, rewrite = patterns.translate(*substitution)
-            texts = tf.raw_ops.StaticRegexReplace(input=texts, pattern=pattern, rewrite=rewrite)
+    if rules.pieces_first:
+        texts = clean_texts(texts, rules)
+    if rules.pieces_first and rules.stop_words and not rules.stop_words_first:
+        texts = _without_stop_words(texts, rules.stop_words, rules)
     return texts
 
 
-def _without_stop_words(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
-    """`" ".join(word for word in text.split() if word not in stop_words)`."""
+def _substituted(
+    texts: tf.Tensor, pairs: Sequence[tuple[str, str]], before: TextRules
+) -> tf.Tensor:
+    # Cleaning runs again afterwards, so what the patterns cannot notice may wait until then.
+    readers, written = zip(*pairs, strict=True)
+    texts = clean_texts(texts, before, readers if "".join(written).isascii() else None)
+    for pair in pairs:
+        pattern, rewrite = patterns.translate(*pair)
+        texts = tf.raw_ops.StaticRegexReplace(input=texts, pattern=pattern, rewrite=rewrite)
+    return texts
+
+
+def with_changed_pieces(texts: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    """`" ".join(filter(None, map(change, text.split())))`, where `change` takes all at once."""
     spaces = unicode_tables.characters(unicode_tables.UNICODE, "space").replace(" ", "")
     texts = tf.strings.regex_replace(texts, patterns.any_of(spaces), " ")
-    places, words, _ = tf.raw_ops.StringSplitV2(input=texts, sep="")
-    case = TextRules(normalize=None, lowercase=rules.stop_words_first == "lowercased")
-    with tf.init_scope():
-        listed = arrays.string_tensor(list(map(token_bytes.to_bytes, rules.stop_words)))
-        listed = np.unique(clean_texts(listed, case).numpy())
-    compared = clean_texts(words, case) if case.lowercase else words
-    at = arrays.positions(~arrays.is_among(compared, tf.constant(listed, tf.string)))
+    places, pieces, _ = tf.raw_ops.StringSplitV2(input=texts, sep="")
+    at = arrays.positions((pieces := change(pieces)) != "")
     rows, count = arrays.take(places[:, 0], at), tf.size(texts)
-    return tf.strings.unsorted_segment_join(arrays.take(words, at), rows, count, separator=" ")
+    return tf.strings.unsorted_segment_join(arrays.take(pieces, at), rows, count, separator=" ")
+
+
+def _without_stop_words(texts: tf.Tensor, words: Collection[str], case: TextRules) -> tf.Tensor:
+    """Pieces and stop words are compared as `case` cleans them."""
+    with tf.init_scope():
+        listed = arrays.string_tensor(list(map(token_bytes.to_bytes, words)))
+        listed = np.unique(clean_texts(listed, case).numpy())
+
+    def dropped(pieces: tf.Tensor) -> tf.Tensor:
+        compared = clean_texts(pieces, case) if case.lowercase and not case.pieces_first else pieces
+        return tf.where(arrays.is_among(compared, tf.constant(listed, tf.string)), "", pieces)
+
+    return with_changed_pieces(texts, dropped)
 
 
 def clean_texts(
@@ -110,5 +131,10 @@ def _in_chunks(clean: Callable[[tf.Tensor], tf.Tensor], texts: tf.Tensor) -> tf.
 
 def without_cleaning(rules: TextRules) -> TextRules:
     return dataclasses.replace(
-        rules, normalize=None, strip_accents=False, lowercase=False, substitutions=()
+        rules,
+        normalize=None,
+        strip_accents=False,
+        lowercase=False,
+        substitutions=(),
+        raw_substitutions=(),
     )

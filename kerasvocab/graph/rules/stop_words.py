@@ -15,7 +15,7 @@ from kerasvocab.unicode import token_bytes
 
 def cleaned(rules: TextRules) -> list[bytes]:
     """The stop words as they would stand in a cleaned text."""
-    if not rules.stop_words or rules.stop_words_first:
+    if not rules.drops_tokens:
         return []
     words = [token_bytes.to_bytes(word) for word in rules.stop_words]
     spelled = cleaning.clean_texts(arrays.string_tensor(words), rules)
@@ -36,7 +36,7 @@ def _stop_words(rules: TextRules) -> tf.Tensor:
 
 def require_matchable(rules: TextRules) -> None:
     """Refuse an entry that the rules turn into other tokens, which would then stay in the text."""
-    if not rules.stop_words or rules.stop_words_first:
+    if not rules.drops_tokens:
         return
     entries = cleaned(rules)
     words, splits = map(np.asarray, splitter_for(rules).words(arrays.string_tensor(entries)))

@@ -1,9 +1,11 @@
 """The names of a model's answers, from wherever an old project keeps them. No code is run."""
 
 import ast
+import contextlib
 import csv
 import itertools
 import os
+import re
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -30,10 +32,10 @@ class Names(NamedTuple):
 def read_labels(source: object) -> Names:
     """From a list, a dict in either direction, a scikit-learn encoder, or a file with one."""
     if not isinstance(source, str | os.PathLike):
-        return _names_in(source, "`labels`")
+        return _names_among(source, "`labels`")
     if opening.suffix_of(os.fspath(source)) in _TEXT_SUFFIXES:
         return _names_in(_text_file(source), source)
-    return _names_in(containers.load(files.read_bytes(source), source), source)
+    return _names_among(containers.load(files.read_bytes(source), source), source)
 
 
 def _text_file(path: files.StrPath) -> object:
@@ -85,7 +87,31 @@ def _numbered(rows: list[list[str]]) -> dict[int, str] | None:
     return None
 
 
-def _names_in(value: Any, source: object) -> Names:
+def _names_among(value: Any, source: object) -> Names:
+    """Also where they were saved beside other things, as in `(tokenizer, 26, {0: "joy"})`."""
+    parts = dict(enumerate(value)) if isinstance(value, list | tuple) else value
+    if not isinstance(parts, Mapping) or "id2label" in parts or "class_name" in parts:
+        return _names_in(value, source)
+    holders = {
+        key: part for key, part in parts.items() if not np.isscalar(part) and part is not None
+    }
+    if len(parts) < 2 or not holders:
+        return _names_in(value, source)
+    found = {}
+    for key, part in holders.items():
+        is_tokenizer = (part.name if isinstance(part, Inert) else type(part).__name__).endswith(
+            "Tokenizer"
+        )
+        if not (is_tokenizer or re.search("word|vocab|token", str(key), re.IGNORECASE)):
+            with contextlib.suppress(VocabError):
+                found[key] = _names_in(part, source)
+    if len({repr(names) for names in found.values()}) != 1:
+        what = f"several lists of names, at {list(found)!r:.100}" if found else "no list of names"
+        raise VocabError(f"{source} holds {what}. Give the names with `labels`, in order.")
+    return found.popitem()[1]
+
+
+def _names_in(value: Any, source: object, fewest: int = 2) -> Names:
     is_pickled = isinstance(value, Inert)
     kind = value.name if is_pickled else f"{type(value).__module__}.{type(value).__name__}"
     if kind.startswith("sklearn.") and kind.endswith(_ENCODERS):
@@ -106,7 +132,7 @@ def _names_in(value: Any, source: object) -> Names:
     if (
         not listed
         or not all(isinstance(name, str | bytes | Integral | float) for name in listed)
-        or len(listed) < 2 - isinstance(value, list)
+        or len(listed) < fewest - isinstance(value, list)
     ):
         raise VocabError(
             f"{source} holds {ascii(kind)[1:-1]}, and no list of names, dict of names and numbers, "
@@ -124,7 +150,19 @@ def _of_encoder(fields: Mapping[Any, Any], kind: str, source: object) -> Names:
         classes = features[0]
     if classes is None:
         raise VocabError(f"The encoder in {source} was never fitted.")
-    return Names(_names_in(classes, source).names, kind.endswith("MultiLabelBinarizer"))
+    names = _names_in(classes, source).names
+    # With min_frequency or max_categories, the rare classes share one last column.
+    by_feature = fields.get("_infrequent_indices") if fields.get("_infrequent_enabled") else None
+    if (
+        rare := by_feature
+        and by_feature[0] is not None
+        and _names_in(by_feature[0], source, 1).names
+    ):
+        names = [
+            *(str(n) for place, n in enumerate(names) if place not in rare),
+            "infrequent_sklearn",
+        ]
+    return Names(names, kind.endswith("MultiLabelBinarizer"))
 
 
 def _by_number(pairs: Mapping[Any, Any], source: object) -> list[Any]:

@@ -17,8 +17,7 @@ from sklearn import preprocessing
 from support import CORPUS, any_text
 
 import kerasvocab as kv
-from kerasvocab.interop.label_files import read_labels
-from kerasvocab.interop.old_scripts import Script
+from kerasvocab.migration.label_files import read_labels
 
 NAMES = ["b c", "ä", "a"]
 
@@ -79,55 +78,23 @@ def test_label_files_that_are_unclear_or_hold_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def settings_in(path, code):
-    path.write_text(code)
-    return [Script(path).setting(name)[0] for name in ("max_len", "padding", "truncating")]
+def test_rare_classes_share_an_encoders_last_column(tmp_path):
+    encoder = preprocessing.OneHotEncoder(min_frequency=2).fit(np.array([*"abbcdd"])[:, None])
+    (tmp_path / "encoder").write_bytes(pickle.dumps(encoder))
+    expected = [name.removeprefix("x0_") for name in encoder.get_feature_names_out()]
+    assert read_labels(tmp_path / "encoder").names == read_labels(encoder).names == expected
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "raise SystemExit\nsequence.pad_sequences(x, maxlen=20, padding='post')",
-        "N, SIDE = 20, 'post'\npad_sequences(x, N, 'int32', SIDE)\npad_sequences(y, N, "
-        "padding=SIDE)",
-        "from a import pad_sequences as p\ndef f(x, n=20):\n  return p(x, n, padding='post')",
-        "class A:\n  def f(self):\n    self.n = 20\n    pad_sequences(x, self.n, padding='post')",
-        "class Config:\n  N = 20\npad_sequences(x, Config.N, padding='post')",
-        "print 'old'\npad_sequences(x, maxlen=20, padding='post')",
-    ],
-)
-def test_scripts(tmp_path, code):
-    cells = [{"cell_type": "code", "source": ["%time\n!ls\n", code]}]
-    assert settings_in(tmp_path / "app.py", code) == [20, "post", "pre"]
-    assert settings_in(tmp_path / "app.ipynb", json.dumps({"cells": cells})) == [20, "post", "pre"]
-
-
-@pytest.mark.parametrize(
-    ("code", "message"),
-    [
-        (
-            "pad_sequences(x, 5)\npad_sequences(x, 5, padding='post')",
-            "'pre' at line 1.*'post' at line 2",
-        ),
-        ("n = max(map(len, x))\npad_sequences(x, n)", "maxlen: computed at line 2"),
-        ("n = 5\nn += 1\npad_sequences(x, n)", "computed"),
-        ("pad_sequences(x, 5, **options)", "padding: computed"),
-        ("padding = 'post'\npad_sequences(x, 5, padding=args.padding)", "padding: computed"),
-        ("def f(n=5): pad_sequences(x, n)\nf(**options)", "computed"),
-        ("def f(n=5): pad_sequences(x, n)\nf()\npartial(f, n=6)", "5 at line 1.*6 at line 1"),
-        ("class A:\n def __init__(self, n=5): pad_sequences(x, n)\nA(6), A()", "5 at .*6 at"),
-        ("x = 1", "no call of pad_sequences"),
-    ],
-)
-def test_scripts_without_one_answer(tmp_path, code, message):
-    with pytest.raises(kv.VocabError, match=message):
-        settings_in(tmp_path / "app.py", code)
-
-
-def test_cleaning_calls_are_listed(tmp_path):
-    cleaning = ["re.sub('a', '', t)", "df.a.apply(remove_emoji)", "[w for w in t if w not in stop]"]
-    (tmp_path / "app.py").write_text("\n".join([*cleaning, "print(t)", "pad_sequences(x)"]))
-    assert [line.code for line in Script(tmp_path / "app.py").cleaning_calls()] == cleaning
+def test_labels_saved_beside_other_things(tmp_path):
+    (tokenizer := legacy_text.Tokenizer()).fit_on_texts(CORPUS)
+    for held in (
+        (tokenizer, 26, dict(enumerate(NAMES))),
+        {"word_index": tokenizer.word_index, "max_len": 26, "classes": np.array(NAMES)},
+    ):
+        (tmp_path / "all.pkl").write_bytes(pickle.dumps(held))
+        assert read_labels(tmp_path / "all.pkl").names == read_labels(held).names == NAMES
+    with pytest.raises(kv.VocabError, match="several lists"):
+        read_labels((NAMES, NAMES[::-1]))
 
 
 def test_stems_in_a_new_vocabulary(tmp_path):
@@ -175,7 +142,28 @@ def test_tokenizer_from_json():
 
 
 @pytest.mark.parametrize("container", [pd.Series, np.array, iter])
-def test_samples_of_any_form_add_their_stems(container):
-    samples = container(["filming", "films"])
+def test_samples_stay_out_of_the_stem_table_and_show_its_misses(container, capsys):
+    samples = container(["filming", "film", "zzz"])
     vocab = kv.import_vocab({"film": 1}, stem=lambda w: w[:4], corpus=["film"], samples=samples)
-    assert vocab.encode("filming films filmed") == [1, 1]
+    assert vocab.encode("filming") == []
+    assert "1 of 2 held-out texts" in capsys.readouterr().err
+
+
+def test_the_old_function_is_the_reference():
+    stem = snowballstemmer.stemmer("english").stemWord
+
+    def clean(text):
+        return " ".join(stem(word) for word in text.lower().split() if word != "the")
+
+    corpus = ["The dogs, the cats", "well-loved dogs bark, the, end"]
+    (old := legacy_text.Tokenizer()).fit_on_texts(map(clean, corpus))
+    options = {"clean": clean, "samples": corpus, "corpus": corpus, "stem": "english"}
+    with pytest.raises(
+        kv.VocabError, match=r"'The dogs, the cats'.*\['dogs', 'cat'\].*\['dog', 'cat'"
+    ):
+        kv.import_vocab(old, stop_words=["the"], **options)
+    vocab = kv.import_vocab(old, stop_words=["the"], stem_first=True, **options)
+    stored = kv.Vocab.from_json(vocab.to_json())
+    assert stored.encode(corpus) == old.texts_to_sequences(map(clean, corpus))
+    with pytest.raises(kv.VocabError, match="needs `samples`"):
+        kv.import_vocab(old, clean=clean)

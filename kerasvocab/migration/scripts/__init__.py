@@ -1,0 +1,1 @@
+"""Reading an old script for its cleaning and padding. Nothing in it is run."""

@@ -1,0 +1,175 @@
+"""What an old script did to its texts before the tokenizer, and how it padded their ids."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from kerasvocab.errors import VocabError
+from kerasvocab.migration.scripts import cleaning, stand_ins
+from kerasvocab.migration.scripts.library import Call
+from kerasvocab.migration.scripts.parsing import Line, Unreadable, line_of
+from kerasvocab.migration.scripts.reading import Reader
+from kerasvocab.migration.scripts.stand_ins import CLEANING_OPTIONS
+from kerasvocab.migration.scripts.values import UNKNOWN, Step, Value
+from kerasvocab.rules import TextRules
+from kerasvocab.util import files
+
+Notes = list[tuple[str, object]]
+_PARAMETERS = ("sequences", "maxlen", "dtype", "padding", "truncating", "value")
+# Our name for each parameter, and its default in Keras.
+_SETTINGS = {
+    "max_len": ("maxlen", UNKNOWN),
+    "padding": ("padding", "pre"),
+    "truncating": ("truncating", "pre"),
+    "pad_value": ("value", 0),
+}
+_KERAS = re.compile(
+    r"((tensorflow|tf|tf_keras|keras|keras_preprocessing|sequence)\b.*\.)?pad_sequences"
+)
+_TOKENIZING = re.compile(r"texts_to_(sequences(_generator)?|matrix)")
+_VECTORIZING = re.compile(r"predict|.*vectori[sz].*", re.IGNORECASE)
+
+
+class Cleaning(NamedTuple):
+    options: dict[str, Any]  # for `import_vocab`
+    notes: Notes
+
+
+def assumption(options: Mapping[str, Any], why: str = "") -> Notes:
+    """The summary's first line, where nothing shows what the old code did."""
+    given = " beyond the given rules" * (not CLEANING_OPTIONS.isdisjoint(options))
+    advice = why or "If the old code changed its texts, give `script`, or `clean` in Python"
+    return [("cleaning", f"assumes no cleaning{given}. {advice}")]
+
+
+class Script:
+    """A Python file or a notebook."""
+
+    def __init__(self, path: files.StrPath) -> None:
+        self._path, self._problem = path, ""
+        self._pads: list[tuple[bool, Call]] = []  # and whether the function is surely Keras's
+        self._paths: dict[bool, dict[tuple[Step, ...], Line]] = {False: {}, True: {}}  # by is_layer
+        self._reader = Reader(self._on_call)
+        try:
+            self._reader.read(path)
+        except Unreadable as error:
+            self._problem = str(error)
+        except RecursionError:
+            self._problem = f"{path} is too long or too deeply nested to follow."
+
+    def _on_call(self, name: str, call: Call) -> Value | None:
+        last, counts = name.rpartition(".")[2], not self._reader.is_importing
+        if last == "pad_sequences":
+            self._pads += [(bool(_KERAS.fullmatch(name)), call)] * counts
+            return Value(is_ids=True)
+        is_layer = bool(_VECTORIZING.fullmatch(last)) and not last[0].isupper()
+        if not (call.values and (is_layer or _TOKENIZING.fullmatch(last))):
+            return None
+        texts = call.values[0] if last != "predict" or not call.values[0].is_ids else None
+        if texts and counts:
+            # A Tokenizer that is given one text's words takes each for a text, and filters it.
+            steps = texts.steps + (Step("join", line_of(call.node)),) * (texts.depth == 1)
+            self._paths[is_layer].setdefault(steps, line_of(call.node))
+        return Value(is_ids=True)
+
+    def setting(self, name: str, fixed: object = None) -> tuple[object, Line | None]:
+        """The one value that all calls agree on, and a line that shows it.
+
+        `fixed` is the value that the model leaves, if it leaves only one.
+        """
+        parameter, default = _SETTINGS[name]
+        of_ids = [(sure, call) for sure, call in self._pads if any(v.is_ids for v in call.values)]
+        found: dict[object, Line] = {}
+        for is_keras, call in [] if self._problem else of_ids or self._pads:
+            given = call.bound(*_PARAMETERS[: None if is_keras else 1])
+            is_default = parameter not in given and is_keras and "**" not in given
+            value = default if is_default else given.get(parameter, Value()).literal
+            found.setdefault(
+                value if isinstance(value, str | int | float) else UNKNOWN, line_of(call.node)
+            )
+        if len(found) == 1 and UNKNOWN not in found:
+            return found.popitem()
+        if fixed is not None or (name == "pad_value" and not found):
+            return fixed or default, None
+        listed = "; ".join(
+            f"{value!r} at {line}" for value, line in sorted(found.items(), key=str)[:6]
+        )
+        problem = (
+            f"has no one value for {parameter}: {listed}"
+            if found
+            else "does not call Keras's pad_sequences"
+        )
+        raise VocabError(f"{self._problem or f'{self._path} {problem}.'} Give `{name}`.")
+
+    def cleaning(self, options: Mapping[str, Any], own: TextRules, is_layer: bool) -> Cleaning:
+        """What the script adds to the user's `options`, for a tokenizer with rules of its `own`."""
+        paths, is_outside = self._paths[is_layer], options.get("cleaning_outside")
+        if self._problem or not paths:
+            return Cleaning(
+                {},
+                assumption(options, self._problem or f"{self._path} does not call the tokenizer"),
+            )
+        if len(paths) > 1:
+            if not (is_outside or options.get("clean") or CLEANING_OPTIONS & options.keys()):
+                raise VocabError(
+                    f"{self._path} cleans its texts in {len(paths)} ways: "
+                    + "; ".join(
+                        f"{len(steps)} steps before {line}" for steps, line in paths.items()
+                    )
+                    + ". Give a script with the one that you want, or give the rules yourself, or "
+                    "say `cleaning_outside=True` to go on cleaning the texts yourself."
+                )
+            every = [step for steps in paths for step in steps]
+            return Cleaning(
+                {},
+                _outside(every)
+                if is_outside
+                else assumption(options, f"{self._path} cleans in several ways"),
+            )
+        ((steps, call),) = paths.items()
+        kept, refused, notes = stand_ins.applied(steps, options, own)
+        while True:
+            if refused and not is_outside:
+                raise VocabError(self._refusal(refused))
+            outside, inside = _parted(kept, refused)
+            try:
+                found = cleaning.as_options(inside, own)
+                break
+            except cleaning.Inexact as error:
+                refused[error.step] = str(error)
+        found = stand_ins.merged(found, steps, inside, options)
+        lines = dict.fromkeys(step.line for step in inside if step.line.code)
+        notes = [*_outside(outside), *(("cleaning", line) for line in lines), *notes]
+        return Cleaning(found, notes or [("cleaning", f"none before {call}")])
+
+    def _refusal(self, refused: Mapping[Step, str]) -> str:
+        listed = "".join(
+            f"\n  {step.line}" + f" ({why})" * bool(why) for step, why in refused.items()
+        )
+        return (
+            f"{self._path} changes the text in steps that cannot be taken over exactly:{listed}\n"
+            "Express them with `stem`, `stop_words`, `split` or `substitutions`, which then take "
+            "their place. Or say `cleaning_outside=True`, and go on running them before you call "
+            "the model."
+        )
+
+
+def _outside(steps: Iterable[Step]) -> Notes:
+    lines = [("outside", line) for line in dict.fromkeys(step.line for step in steps)]
+    first = ("outside", "the model needs texts that you have cleaned yourself, with these steps:")
+    return [first, *lines] if lines else []
+
+
+def _parted(steps: list[Step], refused: Mapping[Step, str]) -> tuple[list[Step], list[Step]]:
+    """Those that the caller goes on running, which end in a text, and those that follow them."""
+    start = max((place + 1 for place, step in enumerate(steps) if step in refused), default=0)
+    forms = {
+        place: x.kind for place, x in enumerate(steps) if x.kind in ("split", "tokenize", "join")
+    }
+    if [kind for place, kind in forms.items() if place < start][-1:] in ([], ["join"]):
+        return steps[:start], steps[start:]
+    ends = [place + 1 for place, kind in forms.items() if place >= start and kind == "join"]
+    if not ends:  # the tokenizer got lists, which the caller now joins with spaces
+        join = Step("join", Line("and last", "join the words with spaces"))
+        return [*steps, join], [Step("split", Line("", ""))]
+    return steps[: ends[0]], steps[ends[0] :]
