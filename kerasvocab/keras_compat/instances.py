@@ -16,10 +16,11 @@ import tensorflow as tf
 from keras.src.backend.common import global_state
 from keras.src.layers.layer import CallContext
 
-from kerasvocab.keras_compat.internals import Node
+from kerasvocab.keras_compat.internals import Node, layers_of
 
 Call = Callable[..., Any]
 Arguments = tuple[tuple[object, ...], dict[str, object]]
+_LIBRARIES = ("keras.", "kerasvocab.", "tensorflow.")
 _METHODS = {"__init__", "build", "__call__", "call"}
 
 
@@ -85,6 +86,22 @@ def layers_on_stack() -> list[keras.Layer]:
     layers = [owner for owner in owners if isinstance(owner, keras.Layer)]
     # A constructor can call layers before it calls Keras's own.
     return list(dict.fromkeys(x for x in layers[::-1] if "_call_signature" in vars(x)))
+
+
+def layers_of_running_objects() -> list[keras.Layer]:
+    """Those of the user's objects whose methods are running, such as a model's own `train_step`."""
+    found = []
+    for frame in _frames():
+        is_users = not frame.f_globals.get("__name__", "").startswith(_LIBRARIES)
+        if is_users and frame.f_code.co_argcount:
+            owner = frame.f_locals.get(frame.f_code.co_varnames[0])
+            parts = (
+                [owner]
+                if isinstance(owner, keras.Layer)
+                else getattr(owner, "__dict__", {}).values()
+            )
+            found += [layer for part in parts for layer in layers_of(part, keras.Layer)]
+    return found
 
 
 def outermost_model_call() -> tuple[keras.Model, Arguments] | None:

@@ -1,15 +1,17 @@
 """The parts of Keras that have no public interface. A renamed one fails here, and loudly."""
 
+import collections
 import contextlib
 import functools
 import inspect
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common import AutocastScope
+from keras.src.backend.common import AutocastScope, global_state
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from keras.src.legacy.preprocessing import text as legacy_text
@@ -51,7 +53,9 @@ def with_mask(tensor: AnyTensor, mask: tf.Tensor | None) -> AnyTensor:
 
 def layers_of(layer: object, kind: type[Kind] | tuple[type[Kind], ...]) -> list[Kind]:
     """The layers of a kind within `layer`, at any depth. An operation such as `+` holds none."""
-    if not isinstance(layer, keras.Layer) and not is_keras_2(layer):
+    if not (isinstance(layer, keras.Layer) or is_keras_2(layer)) or not hasattr(
+        layer, "_flatten_layers"
+    ):
         return []
     return [inner for inner in layer._flatten_layers() if isinstance(inner, kind)]  # type: ignore[attr-defined]
 
@@ -172,13 +176,23 @@ def overriding(objects: Sequence[object], name: str, value: object) -> Iterator[
                 vars(item)[name] = old
 
 
+def mixed_layers(model: keras.Layer) -> list[keras.Layer]:
+    mixed = ("mixed_float16", "mixed_bfloat16")
+    return [x for x in layers_of(model, keras.Layer) if x.dtype_policy.name in mixed]
+
+
 def in_full_precision(model: keras.Layer) -> contextlib.AbstractContextManager[None]:
-    mixed = [
-        layer
-        for layer in layers_of(model, keras.Layer)
-        if layer.dtype_policy.name in ("mixed_float16", "mixed_bfloat16")
-    ]
-    return overriding(mixed, "_dtype_policy", keras.DTypePolicy("float32"))
+    return overriding(mixed_layers(model), "_dtype_policy", keras.DTypePolicy("float32"))
+
+
+def reserve_names(names: Sequence[str]) -> None:
+    """Keep Keras from giving these to the operations that it names by itself."""
+    counts = global_state.get_global_attribute(
+        "object_name_uids", collections.defaultdict(int), set_to_default=True
+    )
+    for name in names:
+        stem, number = re.fullmatch(r"(?s)(.*?)(?:_(\d+))?", name).groups()  # type: ignore[union-attr]
+        counts[stem] = max(counts[stem], int(number or 0) + 1)
 
 
 @contextlib.contextmanager

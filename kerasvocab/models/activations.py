@@ -77,6 +77,8 @@ _OURS = {
 
 
 def _of_function(function: object) -> Activation | None:
+    if type(function) is keras.layers.Softmax and function.axis == -1:  # type: ignore[attr-defined]
+        return "softmax"
     return next((activation for known, activation in _FUNCTIONS if function is known), None)
 
 

@@ -39,6 +39,7 @@ def _before_call(layer: keras.Layer, arguments: object) -> None:
     _follow(layer)
     masks.mend(layers_of(_adopt_callers(layer)[0], keras.Layer))
     if instances.call_context() is None:
+        masks.mend(instances.layers_of_running_objects())
         return
     if not any(map(keras.backend.is_keras_tensor, keras.tree.flatten(arguments))):
         _enter()

@@ -4,11 +4,10 @@ import keras
 
 from kerasvocab.keras_compat import internals
 from kerasvocab.keras_compat.internals import mask_of
+from kerasvocab.layers.base import OurLayer
 from kerasvocab.models.trials import Record, Run
 
-_FIXED_LENGTH = (
-    "Or pad to a fixed length, as in MaskedPad(max_len=200), which then is part of the model."
-)
+_FIXED_LENGTH = "A fixed length always passes, as in MaskedPad(max_len=200)."
 
 
 def named(operation: keras.Operation) -> str:
@@ -72,6 +71,8 @@ def _dropper_before(exposed: Record, run: Run) -> Record | None:
 
 def _replacement(operation: keras.Operation, sees_padding: bool) -> str:
     layers = keras.layers
+    if isinstance(operation, OurLayer) and isinstance(operation, layers.Conv1D):
+        return "It needs all of the padding at one end of each row."
     if isinstance(operation, layers.Conv1D):
         return "Use MaskedConv1D, and MaskedMaxPooling after it."
     if isinstance(operation, layers.GlobalMaxPooling1D | layers.MaxPooling1D):

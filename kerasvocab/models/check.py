@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError, gist_of
+from kerasvocab.keras_compat import internals
 from kerasvocab.keras_compat.instances import Arguments
 from kerasvocab.keras_compat.internals import AnyTensor, layers_of, mask_of
 from kerasvocab.layers.bag import BagOfTokens
@@ -24,6 +25,7 @@ from kerasvocab.models.plan import Plan
 from kerasvocab.models.trials import Record, Run, Trial, is_unknown
 
 _WIDEST = 256  # tokens, where no max_len says how long a text can be
+_SLICES = ("GetItem", "Slice", "Take", "Cropping1D")  # which may reach only far into the padding
 
 
 class _Unjudged(Exception):
@@ -55,6 +57,7 @@ class _Check:
         self._plan, model = plan, plan.model
         layers = layers_of(model, keras.Layer)
         self._has_unknown_code = any(map(is_unknown, layers))
+        self._has_slices = any(type(s.operation).__name__ in _SLICES for s in plan.steps)
         stateful = [layer for layer in layers_of(model, keras.layers.RNN) if layer.stateful]
         sizes = [keras.tree.flatten(layer.states)[0].shape[0] for layer in stateful if layer.built]
         sizes += [tensor.shape[0] for tensor in plan.functional.inputs] if plan.functional else []
@@ -63,8 +66,8 @@ class _Check:
         positions = [layer.max_len for layer in layers_of(model, PositionEmbedding)]
         self._widest = min([max(limits, default=_WIDEST), *positions])
         self._shortest = max([1, *(lookup.start + lookup.end for lookup in plan.lookups)])
-        is_half = any(layer.variable_dtype in ("float16", "bfloat16") for layer in layers)
-        self._share = 2e-2 if is_half else 3e-4
+        self._is_half = any(layer.variable_dtype in ("float16", "bfloat16") for layer in layers)
+        self._share = 0.0  # of a value, by which the current trial's rounding may change it
 
     def run(self, arguments: Arguments | None) -> None:
         plan = self._plan
@@ -73,15 +76,23 @@ class _Check:
             self._try_empty_text(next(self._trials(arguments)))
         pads_to_longest = any(pad.pad_to == "longest" for pad in plan.pads)
         may_be_padded = pads_to_longest or (has_no_pad and self._has_unknown_code)
-        if not may_be_padded or self._batch_size == 1 or self._widest <= self._shortest:
-            return None
+        has_loose_lookup = self._has_unknown_code and len(plan.lookups) > len(plan.pads)
+        if (
+            not (may_be_padded or has_loose_lookup)
+            or self._batch_size == 1
+            or self._widest <= self._shortest
+        ):
+            return
         reasons = []
         for trial in self._trials(arguments):
+            self._share = 3e-4 if trial.is_precise and not self._is_half else 2e-2
             try:
-                return self._judge(trial)
+                self._judge(trial)
+                return
             except _Unjudged as reason:
                 reasons.append(str(reason))
-        raise VocabError(advice.unjudged(reasons[0]))
+        if may_be_padded:  # else the lookups share fixed pads, as far as anything shows
+            raise VocabError(advice.unjudged(reasons[0]))
 
     def _trials(self, arguments: Arguments | None) -> Iterator[Trial]:
         """On the caller's batch where unknown code might need it, and then on a made-up one."""
@@ -99,10 +110,11 @@ class _Check:
         given = list(filter(tf.is_tensor, keras.tree.flatten(arguments)))
         if arguments and self._has_unknown_code and all(map(_has_rows, given)):
             choices.insert(0, (arguments, False))
-        for chosen, is_made_up in choices:
-            yield Trial(self._plan, chosen, is_made_up, has_step_inputs=False)
-            if len(keras.tree.flatten(likes[0])) > 1:
-                yield Trial(self._plan, chosen, is_made_up, has_step_inputs=True)
+        # Code that names float16 itself runs only in its own precision.
+        precisions = [True, False][: 1 + bool(internals.mixed_layers(self._plan.model))]
+        for is_precise, (chosen, is_made_up) in itertools.product(precisions, choices):
+            for has_step_inputs in [False, True][: len(keras.tree.flatten(likes[0]))]:
+                yield Trial(self._plan, chosen, is_made_up, has_step_inputs, is_precise)
 
     def _run_both(self, trial: Trial, row: int, length: int, width: int) -> tuple[Run, Run]:
         width = min(width, self._widest)
@@ -112,17 +124,30 @@ class _Check:
         padded = [length] * ((self._batch_size or 3) - 1) + [width]
         runs = trial.run(row, alone), trial.run(row, padded)
         for number, pair in enumerate(_pairs(*runs)):
-            if self._differs(pair):
-                if self._is_random(list(_pairs(runs[0], trial.run(row, alone))), number, runs):
-                    break
-                raise VocabError(advice.leak(pair.record, pair.is_output, runs[1]))
+            if not self._differs(pair) or _may_be_scaled_again(pair):
+                continue
+            repeated, record = list(_pairs(runs[0], trial.run(row, alone))), pair.record
+            if number >= len(repeated) or not self._differs(repeated[number]):
+                raise VocabError(advice.leak(record, pair.is_output, runs[1]))
+            # Drawing at random is harmless once the axis of steps is gone.
+            if not any(map(_has_steps, itertools.islice(_pairs(*runs), number, None))):
+                break
+            is_sampler = pair.is_output and len(record.outputs or ()) == 1 and not _has_steps(pair)
+            if not is_sampler or record.operation in trial.samplers:
+                raise _Unjudged(f"{advice.named(record.operation)} draws at random.")
+            trial.samplers[record.operation] = pair.first
+            return self._run_both(trial, row, length, width)
         return runs
 
     def _judge(self, trial: Trial) -> None:
         """Keras's layers show a leak on short texts. Unknown code may need long ones."""
         lengths = (self._shortest, self._shortest + 3)
         runs = [self._run_both(trial, 0, length, 12) for length in lengths]
-        if self._has_unknown_code or any(run.error for pair in runs for run in pair):
+        if (
+            self._has_unknown_code
+            or self._has_slices
+            or any(run.error for pair in runs for run in pair)
+        ):
             lengths = (self._shortest + 3, self._widest * 2 // 3)
             runs += [self._run_both(trial, -n, x, self._widest) for n, x in enumerate(lengths)]
         for run in (run for pair in runs for run in pair if run.error):
@@ -142,15 +167,6 @@ class _Check:
         return not any(
             _agree(*parts, self._share) for parts in _alignments(alone, padded, pair, is_time_major)
         )
-
-    def _is_random(self, repeated: list[_Pair], number: int, runs: tuple[Run, Run]) -> bool:
-        """Drawing at random is harmless once the axis of steps is gone."""
-        if number >= len(repeated) or not self._differs(repeated[number]):
-            return False
-        record = repeated[number].record
-        if any(map(_has_steps, itertools.islice(_pairs(*runs), number, None))):
-            raise _Unjudged(f"{advice.named(record.operation)} draws at random.")
-        return True
 
     def _require_text_to_show(self, pairs: list[_Pair]) -> None:
         """Unknown code that gives the same for two texts would hide their padding as well."""
@@ -198,6 +214,13 @@ def _pairs(first: Run, second: Run) -> Iterator[_Pair]:
             sides = (twin.outputs, record.outputs) if has_ended else (twin.inputs, record.inputs)
             for tensors in zip(sides[0] or (), sides[1] or (), strict=False):
                 yield _Pair(record, has_ended, *tensors)
+
+
+def _may_be_scaled_again(pair: _Pair) -> bool:
+    """Own code may take a softmax over all steps, and then mask and scale it again."""
+    caller, kinds = pair.record.caller, (keras.layers.Activation, keras.layers.Softmax)
+    is_own_code = caller is not None and is_unknown(caller.operation)
+    return is_own_code and pair.is_output and isinstance(pair.record.operation, kinds)
 
 
 def _has_steps(pair: _Pair) -> bool:

@@ -1,7 +1,7 @@
 """Mends for the places where Keras's own layers let padding through.
 
-A mend wraps the `call` of one layer object, and acts only while a model that holds our layers
-runs. Each looks for the fault's symptom, so it changes nothing under a Keras that lacks the fault.
+A mend wraps the `call` of one layer object, and acts only while a method of a model that holds our
+layers runs. Each looks for the fault's symptom, so it changes nothing under a Keras without it.
 """
 
 import contextlib
@@ -49,7 +49,11 @@ def _mends_for(layer: keras.Layer) -> Mend | None:
     """None where the layer runs in someone else's model."""
     if (mends := _of_old_keras.get()) is not None:
         return mends
-    is_ours = current_wiring() is not None or isinstance(layer, OurLayer)
+    if current_wiring() is not None or isinstance(layer, OurLayer):
+        return ~Mend(0)
+    beside = instances.layers_of_running_objects()
+    outermost = getattr(instances.call_context(), "entry_layer", layer)
+    is_ours = outermost in beside and any(isinstance(x, OurLayer) for x in beside)
     return ~Mend(0) if is_ours else None
 
 

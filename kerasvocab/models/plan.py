@@ -55,7 +55,11 @@ class Plan:
         """A lookup can be adapted, and a layer built, after the model is made."""
         layers = layers_of(self.model, keras.Layer)
         self.lookups, self.pads = lookups_in(self.model), layers_of(self.model, MaskedPad)
-        state = (layers, [x.origin for x in self.lookups], [pad.settings() for pad in self.pads])
+        state = (
+            [(layer, layer.quantization_mode) for layer in layers],
+            [lookup.origin for lookup in self.lookups],
+            [pad.settings() for pad in self.pads],
+        )
         if state != self._state:
             origins = self._origins_in_graph() if self.graph else self._origins_in_code()
             self._wiring = Wiring(origins, self._limits(), self._sparse_bags(), self._suits_cudnn())
@@ -168,7 +172,11 @@ class Plan:
         def stays_sparse(bag: Step, taker: Step) -> bool:
             """A nested model makes its inputs dense."""
             is_beside = taker.owner in (bag.owner, self.functional)
-            return is_beside and type(taker.operation) is keras.layers.Dense
+            return (
+                is_beside
+                and type(taker.operation) is keras.layers.Dense
+                and not taker.operation.quantization_mode
+            )
 
         return frozenset(
             bag

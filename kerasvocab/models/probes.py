@@ -1,7 +1,9 @@
 """Made-up inputs, and a place to try a model on them."""
 
+import contextlib
 import itertools
 import re
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +21,7 @@ from kerasvocab.layers.base import Wiring, wired
 from kerasvocab.vocab import Vocab
 
 Result = TypeVar("Result")
+_LOCK = threading.Lock()  # a trial changes settings of the whole process while it runs
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TYPED_FORMS = [
     "{}, zzqqzz!",
@@ -69,8 +72,9 @@ def isolated(
     wiring: Wiring,
     function: Callable[[], Result],
     weights: Sequence[tuple[keras.Variable, tf.Tensor]] = (),
+    is_precise: bool = True,
 ) -> Result:
-    """Run a model's layers eagerly, in full precision on the CPU, and change no variable."""
+    """Run a model's layers eagerly on the CPU, and change no variable."""
 
     def run() -> Result:
         was_eager = tf.config.functions_run_eagerly()
@@ -81,7 +85,7 @@ def isolated(
                 tf.device(HOST),
                 wired(model, wiring),
                 cudnn.portable(model, with_twins=False),
-                internals.in_full_precision(model),
+                internals.in_full_precision(model) if is_precise else contextlib.nullcontext(),
                 keras.StatelessScope(list(weights)),
             ):
                 return function()
@@ -89,5 +93,6 @@ def isolated(
             tf.config.run_functions_eagerly(was_eager)
 
     # A new thread is outside whatever graph, tape, strategy and Keras call the caller is in.
-    with ThreadPoolExecutor(1) as pool:
+    is_nested = threading.current_thread().name.startswith(__name__)
+    with contextlib.nullcontext() if is_nested else _LOCK, ThreadPoolExecutor(1, __name__) as pool:
         return pool.submit(run).result()

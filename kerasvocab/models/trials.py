@@ -57,6 +57,9 @@ class Trial:
     arguments: Arguments
     is_made_up: bool
     has_step_inputs: bool  # whether dense inputs have a row for each step, and are padded too
+    is_precise: bool  # whether layers of mixed precision run in float32
+    # Layers that draw a vector for each text at random, and what their outputs are like.
+    samplers: dict[keras.Operation, Any] = dataclasses.field(default_factory=dict)
 
     def run(self, row: int, lengths: list[int]) -> Run:
         """The batch has copies of one row, which are cut or continued to these many tokens."""
@@ -65,12 +68,20 @@ class Trial:
         def call_model() -> None:
             given = functools.partial(self._copies, row=row, lengths=lengths)
             args, kwargs = keras.tree.map_structure(given, self.arguments)
-            recorder = _Recorder(run, lengths, self._side_steps if self.is_made_up else {})
+            recorder = _Recorder(
+                run, lengths, self.samplers | (self._side_steps if self.is_made_up else {})
+            )
             with recorder.watching(_operations_in(self.plan.model)):
                 keras.Layer.__call__(self.plan.model, *args, **{**kwargs, "training": False})
 
         try:
-            probes.isolated(self.plan.model, self.plan.wiring, call_model, self._trained_weights)
+            probes.isolated(
+                self.plan.model,
+                self.plan.wiring,
+                call_model,
+                self._trained_weights,
+                self.is_precise,
+            )
         except Exception as error:  # the user's layers can raise anything
             run.error = error
         return run
@@ -95,16 +106,19 @@ class Trial:
 
     @functools.cached_property
     def _trained_weights(self) -> list[tuple[keras.Variable, tf.Tensor]]:
-        """Weights that start as zeros would hide what the padding will do later."""
+        """Weights that start at or near zero would hide what the padding will do later."""
         random, changed = np.random.default_rng(0), []
         with internals.eagerly():
             for weight in self.plan.model.trainable_weights:
                 value = tf.convert_to_tensor(weight)
-                if value.dtype.is_floating and tf.reduce_any(value == 0):
+                if not value.dtype.is_floating:
+                    continue
+                is_small = (value == 0) | (tf.reduce_max(tf.abs(value)) < 1e-3)
+                if tf.reduce_any(is_small):
                     # Noise for each column and a sign for each row vary a large matrix cheaply.
                     signs = random.choice([-1, 1], [*value.shape[:-1], 1][: value.shape.rank])
                     noise = signs * random.uniform(-0.2, 0.2, value.shape[-1:])
-                    value = tf.where(value == 0, tf.cast(noise, value.dtype), value)
+                    value = tf.where(is_small, tf.cast(noise, value.dtype), value)
                     changed.append(
                         (weight, weight.constraint(value) if weight.constraint else value)
                     )
@@ -175,26 +189,29 @@ class _Recorder:
                 like = self._stand_ins[operation]
                 results = tf.gather(probes.made_up(like, [""]), [0] * len(self._lengths))
             else:
-                results = self._changed(operation, call(*args, **kwargs))
+                results = self._changed(record, call(*args, **kwargs))
         finally:
             self._open.pop()
         record.outputs = _tensors(results)
         self._run.events.append((record, True))
         return results
 
-    def _changed(self, operation: keras.Operation, results: Any) -> Any:
+    def _changed(self, record: Record, results: Any) -> Any:
+        operation = record.operation
         if isinstance(operation, VocabLookup) and isinstance(results, tf.RaggedTensor):
             return self._resized(operation, results.to_list())
-        mask = mask_of(results)
-        if (
-            isinstance(operation, keras.layers.Embedding)
-            and operation.trainable
-            and mask is not None
-        ):
-            # Padding that is small by chance would lose every maximum, and so go unnoticed.
+        if not isinstance(operation, keras.layers.Embedding):
+            return results
+        own = mask_of(results)
+        if (mask := mask_of(record.inputs[0]) if own is None else own) is None:
+            return results
+        # Padding that is small by chance would lose every maximum, and so go unnoticed.
+        if operation.trainable:
             noise = np.random.default_rng(0).normal(0, 3, results.shape) * np.std(results)
-            return with_mask(tf.where(mask[..., None], results, noise.astype("f")), mask)
-        return results
+            changed = tf.where(mask[..., None], results, tf.cast(noise, results.dtype))
+        else:  # its zeros for padding stay zeros, which a sum may rely on
+            changed = tf.where(mask[..., None], -tf.abs(results), results)
+        return with_mask(changed, own)
 
     def _resized(self, lookup: VocabLookup, rows: list[list[int]]) -> tf.RaggedTensor:
         """Only the last row is the neighbour, also where a model parts its texts into more."""

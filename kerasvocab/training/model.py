@@ -119,8 +119,11 @@ class TextModel(OurLayer, Fingerprinted, signature.HasSignature, internals.TwoSt
     def from_config(cls, config: dict[str, Any], custom_objects: object = None) -> "TextModel":
         """The reverse of `get_config`."""
         is_version_2 = "from_logits" not in config
+        # Keras 3.15 adds operations on masks to the graph, whose names must not clash.
+        internals.reserve_names([x["name"] for x in config["layers"] if "concatenate" in x["name"]])
         model = super().from_config(config, custom_objects)
         for head in model.heads.named if is_version_2 else ():
+            head.is_version_2 = True
             # That format has a threshold for every output, which one label of many ignored.
             head.threshold = None if head.is_one_of_many else head.threshold
         return model
@@ -187,6 +190,11 @@ class TextModel(OurLayer, Fingerprinted, signature.HasSignature, internals.TwoSt
                 exempt += layers_of(self, cudnn.CUDNN_LAYERS)
         with overriding(exempt, "supports_jit", True):
             super().compile(*args, **kwargs)
+
+    @functools.wraps(keras.Model.quantize)
+    def quantize(self, *args: object, **kwargs: object) -> None:
+        super().quantize(*args, **kwargs)
+        self._forget_graphs()
 
     def compile_from_config(self, config: dict[str, object]) -> None:
         """Restore the optimizer, loss and metrics of a saved model."""

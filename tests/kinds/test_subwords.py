@@ -4,7 +4,6 @@ import base64
 import functools
 import json
 import random
-import re
 from pathlib import Path
 
 import keras
@@ -141,20 +140,11 @@ def test_bpe_is_lossless_for_any_bytes(batch):
     assert [
         b"".join(from_byte_alphabet(vocab.tokens[n]) for n in row) for row in ids.to_list()
     ] == batch
-    for written, given in zip(decoder()(ids).numpy(), batch, strict=True):  # always UTF-8
-        assert re.sub("\ufffd", "", written.decode()) == "".join(
-            map(kept, given.decode(errors="ignore"))
+    for written, data in zip(decoder()(ids).numpy(), batch, strict=True):  # always UTF-8
+        assert written.decode().replace("\ufffd", "") == data.decode(errors="ignore").replace(
+            "\ufffd", ""
         )
     assert vocab.decode(vocab.encode(" x\ud800  \n")) == " x\ud800  \n"
-
-
-def kept(char):
-    """TensorFlow also replaces the noncharacters."""
-    return (
-        ""
-        if 0xFDD0 <= ord(char) <= 0xFDEF or ord(char) % 0x10000 >= 0xFFFE or char == "\ufffd"
-        else char
-    )
 
 
 @functools.cache

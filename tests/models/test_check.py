@@ -1,5 +1,8 @@
 """A model whose output depends on batch neighbours is refused, and no other."""
 
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import keras
 import numpy as np
 import pytest
@@ -8,6 +11,8 @@ from keras import layers, ops
 from support import LABELS, TEXTS, assert_close, classifier, front, served, stock_model
 
 import kerasvocab as kv
+from kerasvocab.models.check import check
+from kerasvocab.models.plan import plan_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*does not support masking")
 pool = layers.GlobalAveragePooling1D
@@ -344,3 +349,77 @@ def stateless(model):
     gru.build((None, None, 8))
     gru.set_weights(model.layers[-1].get_weights())
     return [*model.layers[1:-1], gru]
+
+
+class Own(keras.Layer):
+    def __init__(self, function, inner=None):
+        super().__init__()
+        self.function, self.inner, self.supports_masking = function, inner, True
+
+    def call(self, x, mask=None):
+        return self.function(self, x, mask)
+
+
+def attending(layer, x, mask):
+    weights = layer.inner(x[..., :1]) * tf.cast(mask, x.dtype)[..., None]
+    return tf.reduce_sum(x * weights, 1) / tf.reduce_sum(weights, 1)
+
+
+def decoding_a_sample(x):
+    drawn = Own(lambda _, z, __: z + tf.random.normal(tf.shape(z)))(layers.GRU(4)(x))
+    return layers.GRU(4, return_sequences=True)(x, initial_state=drawn)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        decoding_a_sample,
+        lambda x: Own(attending, layers.Activation(lambda z: tf.nn.softmax(z, 1)))(x),
+    ],
+)
+def test_unusual_right_models_pass(light_vocab, body):
+    assert np.isfinite(build(light_vocab, body).predict(TEXTS, verbose=0)).all()
+
+
+def test_code_that_names_its_precision_is_judged_in_it(light_vocab):
+    def summed(use_mask):
+        layer = Own(
+            lambda _, x, m: tf.reduce_sum(x * tf.cast(m | ~use_mask, tf.float16)[..., None], 1)
+        )
+        layer.dtype_policy = "mixed_float16"
+        return build(light_vocab, layer)
+
+    assert summed(np.True_).predict(TEXTS, verbose=0).shape == (6, 8)
+    with pytest.raises(kv.VocabError, match=LEAK):
+        summed(np.False_).predict(TEXTS)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x: pool()(x[:, -20:], mask=x._keras_mask[:, -20:]),
+        lambda x: pool()(x) + layers.Dense(8)(ops.mean(x, 1)) * 1e-7,
+    ],
+    ids=["far slice", "tiny branch"],
+)
+def test_leaks_that_are_hard_to_see(light_vocab, body):
+    with pytest.raises(kv.VocabError, match=LEAK):
+        build(light_vocab, body, max_len=100, pad_to="longest").predict(TEXTS)
+
+
+def test_frozen_vectors_that_are_mostly_positive_hide_no_leak(light_vocab):
+    vectors = np.arange(len(light_vocab))[:, None] * [[1.0, 2.0]]
+    vectors[-1] = -1
+    embedding = layers.Embedding(*vectors.shape, weights=[vectors], trainable=False)
+    start = [kv.VocabLookup(light_vocab), kv.MaskedPad(), embedding]
+    with pytest.raises(kv.VocabError, match=LEAK):
+        kv.TextModel([*start, layers.GlobalMaxPooling1D()]).predict(TEXTS)
+    assert kv.TextModel([*start, Summing()]).predict(TEXTS, verbose=0).shape == (6, 2)
+
+
+def test_checks_in_several_threads_leave_the_process_as_it_was(light_vocab):
+    models, filters = [classifier(light_vocab, pool()) for _ in range(4)], list(warnings.filters)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda model: check(plan_of(model)), models))
+    assert not tf.config.functions_run_eagerly()
+    assert warnings.filters == filters

@@ -150,3 +150,21 @@ def test_a_softmax_over_the_steps_leaves_padding_out(light_vocab):
     zeros = layers.Dense(1, kernel_initializer="zeros")
     scores = kv.TextModel([*front(light_vocab), zeros, layers.Softmax(axis=1)])(["a b", "a b c d"])
     assert_close(scores[0, :, 0], [0.5, 0.5, 0, 0])
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("base", [keras.Model, tf.Module, object])
+def test_any_method_of_the_owner_gets_the_mends(light_vocab, base, traced):
+    class Owner(base):
+        def __init__(self):
+            super().__init__()
+            self.lookup, self.pad, self.embedding = front(light_vocab)
+            self.first, self.second = layers.GRU(3, return_sequences=True), layers.GRU(3)
+
+        def encode(self, texts):
+            return self.second(self.first(self.embedding(self.pad(self.lookup(texts)))))
+
+    owner = Owner()
+    alone = owner.encode(tf.constant(TEXTS[:1]))
+    encode = tf.function(owner.encode) if traced else owner.encode
+    assert_close(encode(tf.constant(TEXTS))[:1], alone)

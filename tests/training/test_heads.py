@@ -171,3 +171,34 @@ def test_many_labels_that_are_not_given_take_no_memory(light_vocab):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8e6
+
+
+def test_a_linear_unit_without_a_loss_is_not_taken_for_a_logit(light_vocab):
+    with pytest.raises(kv.VocabError, match="from_logits"):
+        constant(light_vocab, [0.2]).predict_labels(["good"])
+    trained = constant(light_vocab, [0.2], loss=keras.losses.BinaryCrossentropy(from_logits=True))
+    assert kv.TextModel.from_config(trained.get_config()).predict_labels(["good"]) == ["neg"]
+
+
+def test_from_logits_cannot_contradict_what_is_known(light_vocab):
+    with pytest.raises(kv.VocabError, match="says otherwise"):
+        answer(constant(light_vocab, [0, 9], "softmax", from_logits=True))
+
+
+def test_an_own_loss_trains_and_names_but_gives_no_score(light_vocab):
+    def loss(y, scores):
+        return keras.losses.sparse_categorical_crossentropy(y, scores)
+
+    model = constant(light_vocab, [0, 9], lambda x: ops.softmax(x), loss=loss)
+    model.fit(TEXTS, Y, verbose=0)
+    assert model.predict_labels(["good"]) == ["neg"]
+    with pytest.raises(kv.VocabError, match="from_logits"):
+        answer(model)
+
+
+def test_dummies_in_other_forms(light_vocab):
+    one_column = pd.get_dummies(pd.DataFrame({"y": Y}), drop_first=True)
+    with pytest.raises(kv.VocabError, match="y_pos"):
+        constant(light_vocab, [1], "sigmoid", loss=BINARY).fit(TEXTS, one_column)
+    model = constant(light_vocab, [0, 2], "softmax", loss=SPARSE)
+    assert_close(*(model.evaluate(TEXTS, y, verbose=0) for y in (pd.get_dummies(Y), Y)))

@@ -107,7 +107,7 @@ def test_one_of_many(light_vocab, activation, tmp_path):
 def test_one_unit_with_two_names_and_a_threshold(light_vocab, tmp_path):
     chances = tf.sigmoid(pooled(light_vocab, 1, None)(TEXTS)).numpy()[:, 0]
     threshold = float(np.unique(chances)[:2].mean())
-    model = pooled(light_vocab, 1, None, labels=[7, 3], threshold=threshold)
+    model = pooled(light_vocab, 1, None, labels=[7, 3], threshold=threshold, from_logits=True)
     expected = np.where(chances > threshold, 3, 7).tolist()
     answer = signature_of(model, tmp_path)(text=TEXTS)
     assert model.predict_labels(TEXTS) == answer["label"] == expected

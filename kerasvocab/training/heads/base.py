@@ -27,6 +27,7 @@ class Head:
 
     def __init__(self, plan: Plan, output: Output, from_logits: bool | None = None) -> None:
         self.plan, self.output, self.declared_logits = plan, output, from_logits
+        self.is_version_2 = False  # the format in which a linear layer always gave logits
 
     @property
     def pad_step(self) -> Step | None:
@@ -67,11 +68,15 @@ class Head:
         if activation != "linear" or loss.from_logits is not None:
             return loss.from_logits
         # Under the mean squared error, say, a linear layer learns the targets themselves.
-        return True if loss.given is None or (self.is_one_of_many and not loss.name) else None
+        is_sure = self.is_one_of_many or (self.is_version_2 and loss.given is None)
+        return True if is_sure and not loss.name else None
 
     def stored_logits(self) -> bool | None:
         """`from_logits` for the config, unless the last layer will tell again."""
-        tells = activation_behind(self.output.slot) in ("softmax", "sigmoid", "linear")
+        activation = activation_behind(self.output.slot)
+        tells = activation in ("softmax", "sigmoid") or (
+            activation == "linear" and self.is_one_of_many
+        )
         return self.declared_logits if tells else self.known_logits()
 
     @property

@@ -50,7 +50,8 @@ class Label(Named):
 
     def for_loss(self, targets: tf.Tensor) -> tf.Tensor:
         if targets.shape.rank >= len(self.shape):
-            return targets
+            is_sparse = "sparse" in (self.loss.name or "") and targets.shape[-1] != 1
+            return tf.argmax(targets, -1) if is_sparse else targets
         if not self.is_one_of_many:
             return tf.cast(targets, keras.config.floatx())[..., None]
         if self.loss.takes_class_numbers(self.shape):
@@ -84,6 +85,6 @@ class Label(Named):
             numbers, chances = tf.argmax(chances, -1, tf.int32), tf.reduce_max(chances, -1)
         else:
             chances, numbers = tf.math.top_k(chances, min(top_k, len(self.names)))
-        return tf.where(
-            chances < self.threshold, -1, numbers
-        ) if self.threshold else numbers, chances
+        if self.threshold:
+            numbers = tf.where(chances >= self.threshold, numbers, -1)
+        return numbers, chances

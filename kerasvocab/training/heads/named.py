@@ -1,5 +1,6 @@
 """An output whose units have names."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -76,14 +77,22 @@ class Named(Head):
 
     def require_trainable(self) -> None:
         activation, loss = activation_behind(self.output.slot), self.loss
-        is_categorical = "categorical" in (loss.name or "")
+        is_categorical = bool(re.search("categorical|kl_div|cosine", loss.name or ""))
         if not self.is_one_of_many and (activation == "softmax" or is_categorical):
             part = "a softmax" if activation == "softmax" else f"the loss {loss.name}"
             self._refuse(f"{part} shares one probability out among the units", "sigmoid", "binary")
         kinds = ("softmax", "sparse_categorical") if self.is_one_of_many else ("sigmoid", "binary")
         if activation == "linear" and loss.from_logits is False and self.declared_logits is None:
-            self._refuse("it has no activation, and its loss lacks from_logits=True", *kinds)
-        if self.from_logits and activation in ("relu", "sigmoid") and not self.is_one_of_many:
+            self._refuse("it gives no probabilities, and its loss lacks from_logits=True", *kinds)
+        told = False if activation in ("softmax", "sigmoid") else loss.from_logits
+        if None not in (told, self.declared_logits) and told != self.declared_logits:
+            raise VocabError(
+                f"`from_logits` is {self.declared_logits} for output {self.output.name!r}, but its "
+                "last layer or its loss says otherwise. Leave it out, or change the loss."
+            )
+        # The user's own loss tells nothing, and training does not need to know.
+        from_logits = self.from_logits if loss.name else self.known_logits()
+        if from_logits and activation in ("relu", "sigmoid") and not self.is_one_of_many:
             self._refuse("its logits are never negative, so they can never say no", *kinds)
 
     def _refuse(self, why: str, activation: str, loss: str) -> None:
@@ -116,7 +125,12 @@ class Named(Head):
         are_names = len(table) == 1 or any(part.dtype == tf.string for part in table.values())
         if by_name.keys() == set(names) and not (are_names and len(names) > 1):
             return columns.stacked({name: by_name[name] for name in names})
-        if are_names or list(table) == list(range(len(table))):
+        # As from `drop_first=True`: the column y_pos may mark the first label, or say "not pos".
+        is_about_first = (
+            len(table) == 1 and str(*table).endswith(f"_{names[0]}") and not self.is_one_of_many
+        )
+        is_unclear = is_about_first and not any(x.dtype == tf.string for x in table.values())
+        if (are_names and not is_unclear) or list(table) == list(range(len(table))):
             return columns.stacked(table)
         raise VocabError(
             f"The targets have the columns {list(table)!r:.100}, and the labels are "
@@ -157,10 +171,12 @@ class Named(Head):
         return super()._aligned_rows(rows, tokens, kind)
 
     def _probabilities(self, scores: tf.Tensor) -> tf.Tensor:
-        """One for each unit."""
+        """One for each unit. If only their order counts and no more is known, the scores."""
         self.require_trainable()
         scores = tf.cast(scores, tf.float32)
         scores = scores if scores.shape.rank == len(self.shape) else scores[..., None]
+        if self.is_one_of_many and not self.threshold and self.known_logits() is None:
+            return scores
         if not self.from_logits:
             return tf.clip_by_value(scores, 0, 1)
         return tf.nn.softmax(scores) if self.is_one_of_many else tf.sigmoid(scores)
@@ -196,6 +212,7 @@ class Named(Head):
 
     def exported(self, answer: Answer) -> dict[str, tf.Tensor]:
         """Whole numbers stay numbers, unless some places may have to be left empty."""
+        self.from_logits  # noqa: B018  (raises unless the scores are known to be probabilities)
         may_be_empty = answer.numbers.shape.rank > 1 or (self.is_one_of_many and self.threshold)
         if all(isinstance(name, int) for name in self.names) and not may_be_empty:
             labels = tf.gather(tf.constant(list(map(int, self.names)), tf.int64), answer.numbers)
