@@ -76,6 +76,14 @@ class Layout(NamedTuple):
         top = next(
             (n for n, row in enumerate(head) if len(row) >= width and filled[n] >= min(width, 2)), 0
         )
+        if any(filled[n] == 1 and not head[n][0].strip() for n in range(top)):
+            top = next(n for n in range(top) if not head[n][0].strip())  # as pandas heads an index
+        elif 1 in filled[top:] and not (
+            named[0] >= top - 1 if top in named else cls(rows, width, top, False)._has_header()
+        ):
+            # Rows of one cell are data here, so only a row that is too short is a title.
+            top = next((n for n, row in enumerate(head) if len(row) >= width), top)
+        named = [n for n in named if n <= top or not any(map(NUMBER.fullmatch, head[n]))]
         if name is not None and named:
             # The first that fits the table, unless it is a title just like the header below it.
             fitting = (n for n in named if len(head[n]) >= width or n >= top)
@@ -99,6 +107,8 @@ class Layout(NamedTuple):
         first, *rest = self.rows[self.top :]
         if any(NUMBER.fullmatch(cell) or len(cell) > 80 for cell in first):
             return False
+        if not first[0].strip() and rest and rest[0][0] == "0":  # an index of pandas
+            return True
         cells = zip(first, *(row for row in rest if len(row) == len(first)), strict=True)
         heads_numbers = (
             name.strip() and below and all(map(NUMBER.fullmatch, below)) for name, *below in cells
@@ -115,8 +125,9 @@ class Layout(NamedTuple):
         if not (is_by_name or (self._has_header() if header is None else header)):
             return [str(number + 1) for number in range(self.width)], places
         if header is None and not is_by_name and isinstance(columns[0], int):
+            titles = f", and the {self.top} rows above it for a title" * bool(self.top)
             print(
-                f"{source}: took {first[places[0]]!r:.40} for a header.",
+                f"{source}: took {first[places[0]]!r:.40} for a header{titles}.",
                 "Say that there is none to keep it.",
                 file=sys.stderr,
             )

@@ -13,6 +13,7 @@ _COMMENT = re.compile(r"(?:^|(?<=[\s,]))(?:#+\s+\S|#\S+\s+\w.*\w$|//\s*\S).*|\|\
 _SEPARATOR = re.compile(r"[\s,;]+|(?<=\w)\|(?=\w)")
 # An assignment, or a bracket before a quoted word.
 _CODE = re.compile(r"""(?m)^\w+ *= *[\w\[({'"]|[\[({]\s*u?(['"])\w[^\n]*?\1""")
+_HEADER = re.compile(r"(?i)(stop[ _-]?)?words?|tokens?|terms?")
 _SPACED_BARS = re.compile(r"\s*[^\s|]+(?:\s+\|\s+[^\s|]+){2,}\s*")
 
 
@@ -59,7 +60,15 @@ def _list_in_code(text: str, path: files.StrPath) -> list[str]:
 
 def _column_of_words(lines: list[str], path: files.StrPath) -> list[str] | None:
     """The words of a table whose other columns are numbers, less its title and header."""
-    rows = [re.split(r"\s*[,;|\t]\s*|\s+", line.strip()) for line in lines]
+    rows = [re.split(r"\s*[,;|\t]\s*|\s+", line.strip(" \t,;|")) for line in lines]
+    rows = [[re.sub(r'^"(.+)"$', r"\1", cell) for cell in row] for row in rows]
+    is_headed = bool(rows) and _HEADER.fullmatch(rows[0][0]) and len(rows) > 1
+    if is_headed and (len(rows[0]) == 2 or files.resolved(path).lower().endswith((".csv", ".tsv"))):
+        if odd := next((row for row in rows if len(row) > len(rows[0])), None):
+            raise VocabError(
+                f"{path} is a table, but {' '.join(odd)!r:.60} does not fit its columns."
+            )
+        return [row[0] for row in rows[1:]]
     shapes = [tuple(bool(NUMBER.fullmatch(cell)) for cell in row) for row in rows]
     if (
         not rows

@@ -23,6 +23,8 @@ from kerasvocab.util import files
 _ENCODERS = ("LabelEncoder", "LabelBinarizer", "MultiLabelBinarizer", "OneHotEncoder")
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".names", ".labels", ".lst")
 
+_HEADER = re.compile(r"(?i)labels?|class(es)?|names?|categor(y|ies)")
+
 
 class Names(NamedTuple):
     names: list[Any]
@@ -47,6 +49,15 @@ def _text_file(path: files.StrPath) -> object:
         raise VocabError(f"{path} is empty.")
     if text.startswith(("[", "{", "(")) and text.endswith(("]", "}", ")")):
         return _literal(text, path) if {*"'\""} & set(text) or len(lines) == 1 else text.split("\n")
+    if files.resolved(path).lower().endswith((".csv", ".tsv")) and _HEADER.fullmatch(
+        lines[0].strip()
+    ):
+        lines = lines[1:] or lines
+    # As in "0 cat", but not "1 star", where the numbers do not begin at 0 or the names repeat.
+    pairs = [re.split(r"\s*[:= ]\s*", line.strip(), maxsplit=1) for line in lines]
+    names = {row[0]: row[-1] for row in pairs if len(row) == 2}
+    if names.keys() == set(map(str, range(len(lines)))) and len(set(names.values())) == len(lines):
+        return {int(number): name for number, name in names.items()}
     tables = [_rows(lines, mark, path) for mark in "\t,;|"]
     if numbered := next(filter(None, map(_numbered, tables)), None):
         return numbered

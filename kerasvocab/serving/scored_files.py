@@ -40,10 +40,16 @@ def write_scored(scored: Iterable[tuple[Record, Row]], path: files.StrPath) -> i
             columns = [*names, *(_free_name(name, names) for name in answers)]
             if count == 1 and files.exists(path):
                 _require_earlier_scores(path, columns, delimiter)
-            write(columns, [*cells, *answers.values()])
+            write(columns, [*cells, *(_alone(x) if delimiter else x for x in answers.values())])
         if not count:
             raise VocabError("The input holds no rows, so nothing was written.")
     return count
+
+
+def _alone(answer: object) -> object:
+    """The score of a single unit is a plain number in a table."""
+    is_one = isinstance(answer, list) and len(answer) == 1 and isinstance(answer[0], float)
+    return answer[0] if is_one else answer  # type: ignore[index]
 
 
 def _require_earlier_scores(path: files.StrPath, columns: list[str], delimiter: str | None) -> None:
@@ -117,8 +123,6 @@ def _table_writer(file: TextIO, delimiter: str) -> Callable[[list[str], list[obj
 
 def _as_cell(value: object) -> str:
     """An apostrophe keeps a spreadsheet from running a text as a formula."""
-    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], float):
-        value = value[0]
     if isinstance(value, list | dict | bool):
         return as_json(value)
     text = "" if value is None else _as_text(value)

@@ -243,6 +243,7 @@ def test_a_text_like_the_header_is_a_text(tmp_path, suffix, index):
         '["the", "a"]',
         "word,count\nthe,120\na,80\n",
         "the\t120\na\t80\n",
+        '"word","count",\n"the","120",\n"a",,\n',
     ],
 )
 def test_stop_words_in_code_and_tables(tmp_path, content):
@@ -257,3 +258,16 @@ def test_stop_words_that_are_not_one_list(tmp_path, content):
     (tmp_path / "stop").write_text(content)
     with pytest.raises(kv.VocabError, match="list"):
         kv.TextRules(stop_words=tmp_path / "stop")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "texts"),
+    [
+        (",ulasan\n0,good\n1,bad\n", {"column": 2}, ["good", "bad"]),
+        (",ulasan\n0,good\n1,bad\n", {"column": 2, "header": True}, ["good", "bad"]),
+        ("Yorum,\na,\nb,note\nc,\n", {"column": 1, "header": True}, ["a", "b", "c"]),
+        ("text,\na,\nText,note\nc,\n", {"column": "text"}, ["a", "Text", "c"]),
+    ],
+)
+def test_rows_with_empty_cells_are_no_titles(tmp_path, content, options, texts):
+    assert read(tmp_path, content, "a.csv", **options) == texts

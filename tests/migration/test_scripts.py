@@ -184,6 +184,9 @@ def test_a_module_beside_the_script_is_followed_and_not_run(tmp_path, tokenizer)
         "t = re.sub(args.pattern, '', t)",
         "t = t.encode('ascii', 'ignore').decode()",
         "t = t.upper()",
+        "t = ' '.join(sorted(t.split()))",
+        "t = t.encode(encoding='ascii', errors='ignore').decode()",
+        "w = t.split(); del w[0]; t = ' '.join(w)",
         "t = t.lower() if args.fold else t",
         "if len(t) > 9: t = t.replace('a', 'b')",
         "for w in load(): t = t.replace('a', 'aa')",
@@ -278,3 +281,61 @@ def test_padding_that_is_not_certain(tmp_path, code, message):
 def test_a_computed_length_is_the_models_own(tmp_path):
     path = written(tmp_path, "pad_sequences(x, max(map(len, x)), padding='post')")
     assert settings_in(path, fixed=7) == [7, "post", "pre"]
+
+
+TIDY = "lambda t: re.sub('@ann', 'a', t)"
+FRAME = (
+    f"def encode(x):\n  df = pd.DataFrame({{'n': 1, 't': x}})\n  df['t'] = df['t'].apply({TIDY})\n"
+)
+EACH = "\ndef encode(x): return tokenizer.texts_to_sequences([clean(t) for t in x])"
+WITHOUT = "def clean(t): return ' '.join(w for w in t.split() if w not in STOP)"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        FRAME + "  return tokenizer.texts_to_sequences(df[['t']].values.ravel())",
+        FRAME
+        + "  return tokenizer.texts_to_sequences(df.assign(u=df.t.replace('4', '', regex=True)).u)",
+        f"def more(): STOP.update(['loved'])\nmore()\nSTOP.remove('a')\n{WITHOUT}{EACH}",
+        "def clean(t):\n  for k, v in {'n\\'t': ' not'}.items(): t = t.replace(k, v)\n  return t"
+        + EACH,
+        f"def first(f): return lambda t: f(({TIDY})(t))\n@first\ndef clean(t): return t.lower()"
+        + EACH,
+        f"class A:\n  @classmethod\n  def run(cls, t=''): return ({TIDY})(t)\nclean = A.run" + EACH,
+        f"def prep(x):\n  for i in range(len(x)): x[i] = ({TIDY})(x[i])\n"
+        "def encode(x):\n  x = list(x)\n  prep(x)\n  return tokenizer.texts_to_sequences(x)",
+    ],
+)
+def test_cleaning_by_roundabout_ways(tmp_path, code):
+    assert_same_ids(tmp_path, code)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        FRAME + "  tok.texts_to_sequences(df.iloc[:, 1])",
+        FRAME + "  df.columns = ['a', 'b']\n  tok.texts_to_sequences(df.b)",
+        "tok.texts_to_sequences(pd.read_csv(path).text.str[:12])",
+        f"STOP = set()\ndef load(): STOP.update(open(path))\nload()\n{WITHOUT}{EACH}",
+        f"def f(t): tok.texts_to_sequences([t])\npool.submit(f, ({TIDY})(input()))",
+        f"class A:\n  def transform(self, t): return ({TIDY})(t)\n"
+        f"Pipeline([('a', A())]){EACH.replace('clean', 'str')}",
+        "tok.texts_to_sequences([str(input().split())])",
+        r"tok.texts_to_sequences([input().split('\n')[0]])",
+        "ids = [[1] + row for row in tok.texts_to_sequences(x)]",
+        "ids = [i for i in tok.texts_to_sequences(x)[0] if i != 1]",
+        "ids = tok.texts_to_sequences(x)[0][:8]",
+        "ids = pad_sequences(tok.texts_to_sequences(x))\nids[ids > 9] = 0",
+        "ids = [tok.word_index[w] for w in input().lower().split()]",
+    ],
+)
+def test_what_cannot_be_followed_is_not_taken_for_no_cleaning(tmp_path, tokenizer, code):
+    with pytest.raises(kv.VocabError, match="cannot be (taken over|followed)"):
+        migrated(written(tmp_path, HEAD + code), tokenizer)
+
+
+def test_one_substitution_stands_for_one_step(tmp_path, tokenizer):
+    code = "t = re.sub(r'\\bu\\b', 'you', input())\ntok.texts_to_sequences([html.unescape(t)])"
+    with pytest.raises(kv.VocabError, match="line 2: html.unescape"):
+        migrated(written(tmp_path, code), tokenizer, substitutions=[(r"(?a)\bu\b", "you")])

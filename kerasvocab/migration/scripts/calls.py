@@ -32,6 +32,7 @@ class Calls(Expressions):
         self._instances: dict[Code, Instance] = {}
         self._called: set[ast.AST] = set()
         self._open: list[ast.AST] = []
+        self._handed_out: list[Value] = []  # to a library, which may call it
 
     @abc.abstractmethod
     def _block(self, statements: Sequence[ast.stmt], scope: Scope) -> bool: ...
@@ -67,10 +68,17 @@ class Calls(Expressions):
         if found := self._on_call(f".{name}", call):
             return found
         if name in ("apply", "map", "progress_apply", "applymap") and call.args:
-            options = {k: v for k, v in call.kwargs.items() if k != "axis"}
-            return self._call(
-                call.args[0], Call(call.node, [receiver.element()], options)
-            ).collected(receiver.is_table)
+            options = {k: v for k, v in call.kwargs.items() if k not in ("axis", "args")}
+            more = call.kwargs.get("args", Value(literal=()))
+            given = [
+                receiver.element(),
+                *(part for n, part in more.parts.items() if isinstance(n, int)),
+            ]
+            options |= {"**": more} if more.literal is UNKNOWN and len(given) == 1 else {}
+            return self._call(call.args[0], Call(call.node, given, options)).collected(
+                receiver.is_table
+            )
+        self._hand_out(call)
         if name in ("append", "extend") and len(call.args) == 1 and not receiver.is_table:
             added = call.args[0].collected() if name == "append" else call.args[0]
             grown = literal_of(
@@ -78,9 +86,8 @@ class Calls(Expressions):
                 [receiver, *call.args],
             )
             merged = added if receiver.is_empty else either(receiver, added, call.node)
-            self._assign(
-                owner, dataclasses.replace(merged, literal=grown, parts=merged.columns), scope
-            )
+            longer = dataclasses.replace(merged, literal=grown, parts=merged.columns)
+            self._change(owner, receiver, longer, scope)
             return Value()
         methods = [(f, owner) for f, owner in self._defined if owner and f.own_name == name]
         if (
@@ -91,12 +98,13 @@ class Calls(Expressions):
         ):
             method, of = methods[0]  # of an object that the script got from elsewhere
             self._call(Code(target=method, args=(self._instances.get(of, Instance(of=of)),)), call)
-        if receiver.is_table and name == "replace":  # which replaces whole cells
-            result = unknown_step(call.node, [receiver])
-        else:
-            result = library.call_method(receiver, name, call)
-        if name in library.IN_PLACE or "inplace" in call.kwargs:
-            self._assign(owner, result, scope)
+        if name in library.IN_PLACE and not receiver.is_table:
+            self._change(owner, receiver, library.changed(receiver, name, call), scope)
+        result = (library.table_method if receiver.is_table else library.call_method)(
+            receiver, name, call
+        )
+        if "inplace" in call.kwargs:
+            self._change(owner, receiver, result, scope)
         return result
 
     def _call(self, callee: Value, call: Call) -> Value:
@@ -109,6 +117,9 @@ class Calls(Expressions):
             instance = self._instances[callee] = Instance(of=callee)
             if "__init__" in callee.parts:
                 self._call(self._attribute(instance, "__init__"), call)
+            else:  # as a dataclass takes its fields
+                fields = [x.target for x in callee.node.body if isinstance(x, ast.AnnAssign)]
+                instance.parts.update(call.bound(*map(ast.unparse, fields)).items())
             return instance
         if isinstance(callee, Instance) and callee.of and "__call__" in callee.of.parts:
             return self._call(self._attribute(callee, "__call__"), call)
@@ -125,10 +136,20 @@ class Calls(Expressions):
             return self._call(
                 call.args[0], Call(call.node, [call.args[1].element()], {})
             ).collected()
-        for given in call.values:  # such as a thread's target, whose arguments cannot be seen
-            if isinstance(given, Code) and call.kwargs.keys() & {"args", "kwargs"}:
-                self._call(given, Call(call.node, [], {"**": Value()}))
+        self._hand_out(call)
         return self._on_call(name, call) or library.call_function(name, call)
+
+    def _hand_out(self, call: Call) -> None:
+        """A function that is given to a thread, say, gets arguments that can hardly be seen."""
+        for place, given in enumerate(call.values):
+            if isinstance(given, Code) and (later := call.values[place + 1 :]):
+                hidden = unknown_step(call.node, later) if any(x.steps for x in later) else Value()
+                self._call(given, Call(call.node, [hidden] * bool(hidden.steps), {"**": Value()}))
+            pending = [given]
+            while pending:
+                value = pending.pop()
+                self._handed_out += [value] * isinstance(value, Code | Instance)
+                pending += [part for key, part in value.parts.items() if isinstance(key, int)]
 
     def _call_own(
         self, function: Code, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, call: Call
@@ -160,11 +181,13 @@ class Calls(Expressions):
         self._called.add(node)
         self._open.append(node)
         self._stack.append([])
+        self._scopes.append(scope)
         if isinstance(node, ast.Lambda):
             self._stack[-1].append(self._value(node.body, scope))
         else:
             self._block(node.body, scope)
         self._open.pop()
+        self._scopes.remove(scope)
         return functools.reduce(
             lambda a, b: either(a, b, node), self._stack.pop() or [Value(literal=None)]
         )

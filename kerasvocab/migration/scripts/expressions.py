@@ -9,7 +9,8 @@ import operator
 from collections.abc import Callable, Sequence
 
 from kerasvocab.migration.scripts import library, parsing
-from kerasvocab.migration.scripts.library import literal_of
+from kerasvocab.migration.scripts.library import Call, literal_of
+from kerasvocab.migration.scripts.parsing import Line
 from kerasvocab.migration.scripts.state import Journal, Scope
 from kerasvocab.migration.scripts.values import (
     UNKNOWN,
@@ -18,6 +19,7 @@ from kerasvocab.migration.scripts.values import (
     Step,
     Value,
     either,
+    has_cleaned_columns,
     unknown_step,
 )
 
@@ -33,13 +35,22 @@ _OPERATORS: dict[type, Callable[..., object]] = {
 }
 
 
+_WHOLE_TABLE = ("values", "iloc", "loc", "at", "iat", "T")  # any other attribute is a column
+_TOKENIZER_SETTINGS = ("num_words", "oov_token", "filters", "char_level", "word_index")
+
+
 class Expressions(abc.ABC):
     def __init__(self) -> None:
         self._journal, self._steps = Journal(), itertools.count()
         self._stack: list[list[Value]] = []  # for each open call, what it has returned
+        self._scopes: list[Scope] = []  # of the modules and the open calls
+        self.changes_to_ids: dict[Line, None] = {}
 
     @abc.abstractmethod
     def _call_in(self, node: ast.Call, scope: Scope) -> Value: ...
+
+    @abc.abstractmethod
+    def _call(self, callee: Value, call: Call) -> Value: ...
 
     @abc.abstractmethod
     def _module(self, name: str, scope: Scope) -> Value: ...
@@ -54,9 +65,13 @@ class Expressions(abc.ABC):
                 holder = scope.holder_of(name)
                 return holder[name] if holder else Value(name=name)
             case ast.Attribute(owner, name):
-                return self._attribute(self._value(owner, scope), name)
+                found = self._attribute(self._value(owner, scope), name)
+                is_property = isinstance(found, Code) and "property" in _decorators(found.target)
+                return self._call(found, Call(node, [], {})) if is_property else found
             case ast.Call():
                 return self._call_in(node, scope)
+            case ast.Subscript(ast.Attribute(column, "str")):
+                return unknown_step(node, [self._value(column, scope)])
             case ast.Subscript(owner, index):
                 return self._subscript(node, self._value(owner, scope), index, scope)
             case ast.List(items) | ast.Tuple(items) | ast.Set(items):
@@ -128,6 +143,8 @@ class Expressions(abc.ABC):
         literal = literal_of(_OPERATORS[type(op)], given) if type(op) in _OPERATORS else UNKNOWN
         if isinstance(op, ast.Add) and given[0].literal == []:  # a list that a loop fills
             return given[1]
+        if any(x.is_ids for x in given) and any(x.literal is not UNKNOWN for x in given):
+            self.changes_to_ids[parsing.line_of(node)] = None
         steps = () if isinstance(literal, list | set | tuple) else unknown_step(node, given).steps
         return Value(steps, literal, max(given, key=lambda value: len(value.steps)).depth)
 
@@ -162,8 +179,12 @@ class Expressions(abc.ABC):
 
     def _subscript(self, node: ast.expr, holder: Value, index: ast.expr, scope: Scope) -> Value:
         chosen, key = self._value(index, scope), self._key(index, scope)
-        if isinstance(key, str | int) and key in holder.parts:
+        key = key[0] if isinstance(key, list) and len(key) == 1 else key  # as in df[["text"]]
+        is_position = holder.is_table and isinstance(key, int)
+        if isinstance(key, str | int) and key in holder.parts and not is_position:
             return holder.parts[key]
+        if holder.is_ids and self._cuts_or_turns(index, holder.is_one_row, scope):
+            self.changes_to_ids[parsing.line_of(node)] = None
         if chosen.depth == 0 or (holder.depth in (0, 1) and not holder.is_ids):
             return unknown_step(node, [holder, chosen])
         if isinstance(index, ast.Slice):
@@ -179,15 +200,21 @@ class Expressions(abc.ABC):
         is_rows = holder.is_table and not isinstance(key, int) and (chosen.steps or chosen.is_table)
         return dataclasses.replace(holder, parts=holder.columns) if is_rows else _item(holder)
 
+    def _cuts_or_turns(self, index: ast.expr, is_one_row: bool, scope: Scope) -> bool:
+        """As `[:, :100]` and `[::-1]` do. `[:, :-1]` makes examples, and `[:100]` may pick rows."""
+        parts = [part for part in getattr(index, "elts", [index]) if isinstance(part, ast.Slice)]
+        ends = [self._value(x, scope).literal for s in parts[-1:] for x in (s.lower, s.upper) if x]
+        is_cut = any(isinstance(end, int) and abs(end) > 1 for end in ends)
+        return any(part.step for part in parts) or (is_cut and (is_one_row or len(parts) > 1))
+
     def _attribute(self, owner: Value, name: str) -> Value:
         if name in owner.parts:
-            return owner.parts[name]
-        if isinstance(owner, Instance) and owner.of and (found := owner.of.parts.get(name)):
-            decorators = {
-                getattr(x, "id", None)
-                for x in getattr(vars(found).get("node"), "decorator_list", ())
-            }
-            is_bound = isinstance(found, Code) and "staticmethod" not in decorators
+            found = owner.parts[name]
+            is_bound = isinstance(owner, Code) and "classmethod" in _decorators(found)
+            return Code(target=found, args=(owner,)) if is_bound else found
+        if isinstance(owner, Instance) and owner.of and name in owner.of.parts:
+            found = owner.of.parts[name]
+            is_bound = isinstance(found, Code) and "staticmethod" not in _decorators(found)
             return Code(target=found, args=(owner,)) if is_bound else found
         if isinstance(owner, Code) and owner.node is None and owner.scope:  # a package
             return self._module(f".{name}", owner.scope)
@@ -198,6 +225,8 @@ class Expressions(abc.ABC):
                 if dotted in library.CONSTANTS
                 else Value(name=dotted)
             )
+        if name in ("shape", "size") or (owner.is_table and name not in _WHOLE_TABLE):
+            return Value(owner.steps, depth=owner.depth, is_table=owner.is_table)
         is_table = owner.is_table and name != "values"
         return Value(
             owner.steps,
@@ -215,6 +244,9 @@ class Expressions(abc.ABC):
 
     def _outcome(self, test: ast.expr, scope: Scope) -> object:
         """Of a flag or a comparison of literals. A literal text only stands for any text."""
+        match test:
+            case ast.Call(ast.Name("isinstance"), [_, ast.Name("str")]):
+                return True
         literal = self._value(test, scope).literal
         return UNKNOWN if isinstance(test, ast.Name) and isinstance(literal, str) else literal
 
@@ -233,6 +265,8 @@ class Expressions(abc.ABC):
         match test:
             case ast.Compare(ast.Name() | ast.Call() as left, [op], [right]) if type(op) is keeps:
                 tested, listed = self._value(left, scope), self._value(right, scope).literal
+        if isinstance(test, ast.Compare) and self._value(test.left, scope).is_ids:
+            self.changes_to_ids[parsing.line_of(test)] = None
         for name in names:
             word = scope.names[name]
             more = [step.kind for step in tested.steps[len(word.steps) :]] if tested else None
@@ -258,7 +292,15 @@ class Expressions(abc.ABC):
                 for number, part in enumerate(parts):
                     self._assign(part, value.parts.get(number) or _item(value), scope)
             case ast.Attribute(owner, name):
-                self._store(self._value(owner, scope), name, value)
+                holder = self._value(owner, scope)
+                if name in _TOKENIZER_SETTINGS and not isinstance(holder, Instance | Code):
+                    self.changes_to_ids[parsing.line_of(target)] = None
+                if name == "columns" and has_cleaned_columns(holder):  # their names are lost
+                    self._change(
+                        owner, holder, unknown_step(target, holder.columns.values()), scope
+                    )
+                elif name != "columns":
+                    self._store(holder, name, value)
             case ast.Subscript(owner, index):
                 if isinstance(owner, ast.Attribute) and owner.attr in ("loc", "iloc", "at", "iat"):
                     owner = owner.value
@@ -267,17 +309,34 @@ class Expressions(abc.ABC):
                     is_cell = isinstance(index, ast.Tuple) and not value.is_table
                     self._store(holder, key, value.collected(holder.is_table) if is_cell else value)
                     if holder.literal is not UNKNOWN:
-                        self._assign(owner, Value(parts=holder.parts), scope)
+                        self._change(owner, holder, Value(parts=holder.parts), scope)
+                elif holder.is_ids and not value.is_ids:
+                    self.changes_to_ids[parsing.line_of(target)] = None
                 else:  # one element after another
                     whole = (
                         value if isinstance(index, ast.Slice) else value.collected(holder.is_table)
                     )
-                    self._assign(owner, whole, scope)
+                    self._change(owner, holder, whole, scope)
+
+    def _change(self, target: ast.expr, old: Value, new: Value, scope: Scope) -> None:
+        """In place, and so under every name that the value has."""
+        holders = [each.names for each in self._scopes]
+        holders += [value.parts for names in holders for value in names.values()]
+        places = [(held, key) for held in holders for key, value in held.items() if value is old]
+        for holder, key in places:
+            self._journal.store(holder, key, new)
+        if not places:
+            self._assign(target, new, scope)
 
     def _store(self, holder: Value, key: str, value: Value) -> None:
         if key not in holder.parts and not isinstance(holder, Instance | Code):
             holder.parts[key] = Value(holder.steps, is_table=holder.is_table)  # as it was
         self._journal.store(holder.parts, key, value)
+
+
+def _decorators(function: Value | None) -> set[str]:
+    listed = getattr(getattr(function, "node", None), "decorator_list", ())
+    return {ast.unparse(node).rpartition(".")[2].removeprefix("cached_") for node in listed}
 
 
 def _item(holder: Value) -> Value:

@@ -1,6 +1,7 @@
 """What calls into Python and other libraries do to a text."""
 
 import ast
+import copy
 import dataclasses
 import functools
 import re
@@ -9,7 +10,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kerasvocab.migration.scripts.parsing import line_of
-from kerasvocab.migration.scripts.values import UNKNOWN, Kind, Step, Value, either, unknown_step
+from kerasvocab.migration.scripts.values import (
+    UNKNOWN,
+    Code,
+    Kind,
+    Step,
+    Value,
+    either,
+    has_cleaned_columns,
+    unknown_step,
+)
 
 MAX_LITERAL = 1_000_000  # characters or items
 _FLAGS = {"a": re.ASCII, "i": re.I, "m": re.M, "s": re.S, "x": re.X}
@@ -47,7 +57,7 @@ _PURE_METHODS = {
 }
 # Where a text enters, whatever the arguments.
 _SOURCES = re.compile(
-    r"(raw_|text_|chat_)?input|text_area|open|(read|load|fetch)(_\w+|s)?|"
+    r"(raw_|text_|chat_)?input|text_area|open|(read|load|fetch)(s|_(?!.*(clean|prep|proc|norm))\w+)?|"
     r"get(list|_json|_file)?|parse_(known_)?args"
 )
 # Functions and methods that hand texts on unchanged.
@@ -60,7 +70,11 @@ _CARRYING_METHODS = {
     *("drop_duplicates", "head", "tail", "reset_index", "iterrows", "itertuples", "values"),
     *("read", "readline", "readlines", "json", "get_json", "get", "getvalue", "unique", "ravel"),
 }
-IN_PLACE = {"remove", "pop", "insert", "sort", "reverse", "clear", "update", "add", "discard"}
+IN_PLACE = {
+    *("remove", "pop", "insert", "sort", "reverse", "clear", "update", "add", "discard"),
+    *("difference_update", "intersection_update", "symmetric_difference_update", "setdefault"),
+}
+_OF_WORDS = ("str", "sorted", "reversed", "astype", "unique")  # which change a list of words
 
 
 class Call(NamedTuple):
@@ -113,13 +127,23 @@ def call_function(name: str, call: Call) -> Value:
         parts = [Value()] * (last == "enumerate") + [given.element() for given in args]
         return Value(parts={"each": Value(parts=dict(enumerate(parts)))})
     texts = [value for value in call.values if value.steps or value.depth is not None]
+    if (
+        last in _OF_WORDS
+        and args
+        and (args[0].depth == 1 or (last == "str" and (args[0].depth or 0 in args[0].parts)))
+    ):
+        return unknown_step(call.node, args)
     if last in _CARRIERS and (given := args[:1] or texts[:1] or call.values[:1]):
         held = given[0] if last != "next" else given[0].element()
         is_table = last in ("Series", "DataFrame", "concat") or (held.is_table and last == "tqdm")
         held = functools.reduce(
             lambda a, b: either(a, b, call.node), args[1:2] * (last == "append"), held
         )
-        return dataclasses.replace(held, literal=literal, is_table=is_table, parts=dict(held.parts))
+        columns = {
+            key: dataclasses.replace(part, is_table=True) if last == "DataFrame" else part
+            for key, part in held.parts.items()
+        }
+        return dataclasses.replace(held, literal=literal, is_table=is_table, parts=columns)
     if (
         literal is not UNKNOWN
         or not call.values
@@ -144,7 +168,8 @@ def call_method(receiver: Value, name: str, call: Call) -> Value:
     literal = UNKNOWN
     if name in _PURE_METHODS and not call.kwargs:
         literal = literal_of(lambda own, *rest: getattr(own, name)(*rest), [receiver, *call.args])
-        literal = list(literal) if name == "items" and literal is not UNKNOWN else literal
+        if isinstance(receiver.literal, dict | set) and literal is not UNKNOWN:
+            return Value(literal=list(literal) if name == "items" else literal)
     if isinstance(receiver.literal, Pattern) and name == "sub":
         return _substitution({"pattern": receiver} | call.bound("repl", "string", "count"), call)
     if name == "join" and len(call.args) == 1:
@@ -155,16 +180,25 @@ def call_method(receiver: Value, name: str, call: Call) -> Value:
     if is_plain and name == "split" and literals in ([], [None]) and receiver.depth is None:
         return receiver.then(Step("split", line), 1, literal)
     is_lines = name == "splitlines" or (name == "split" and literals == ["\n"])
-    if is_lines and not receiver.steps:
+    if is_lines and (receiver.is_file or literal is not UNKNOWN):
         return Value(literal=literal)
     if is_plain and receiver.depth is None and (pairs := _replacements(name, literals)) is not None:
         return receiver.then(Step("sub", line, pairs), literal=literal)
     pairs = _replacements(name, literals) if receiver.depth == 0 and name == "translate" else None
     if pairs and not any(re.search(r"\s", new) for _, new in pairs):  # so the words stay apart
         return receiver.then(Step("sub", line, pairs), literal=literal)
-    is_utf_8 = name in ("decode", "encode") and literals in ([], ["utf-8"], ["utf8"], ["UTF-8"])
+    is_utf_8 = name in ("decode", "encode") and [x.literal for x in call.values] in (
+        [],
+        ["utf-8"],
+        ["utf8"],
+        ["UTF-8"],
+    )
     is_lookup = name == "get" and (_has_words(call) or any(value.steps for value in call.args))
-    if (name in _CARRYING_METHODS and not is_lookup) or is_utf_8:
+    if name == "read":
+        return Value(receiver.steps, is_file=True)
+    if (
+        name in _CARRYING_METHODS and not is_lookup and not (name in _OF_WORDS and receiver.depth)
+    ) or is_utf_8:
         if name == "get" and literals and isinstance(literals[0], str):
             return receiver.parts.get(literals[0], Value(receiver.steps))
         is_table = receiver.is_table and name not in ("tolist", "to_list", "to_numpy")
@@ -178,9 +212,37 @@ def call_method(receiver: Value, name: str, call: Call) -> Value:
     )
 
 
+def changed(receiver: Value, name: str, call: Call) -> Value:
+    """What a list, set or dict is after a method that changes it."""
+
+    def change(own: Any, *rest: object) -> object:
+        getattr(own := copy.copy(own), name)(*rest)
+        return own
+
+    literal = UNKNOWN if call.kwargs else literal_of(change, [receiver, *call.args])
+    if isinstance(literal, list | set):
+        return Value(literal=literal)
+    return unknown_step(call.node, [*call.values, receiver])
+
+
+def table_method(table: Value, name: str, call: Call) -> Value:
+    """Of a pandas frame or column."""
+    if name == "replace" and call.kwargs.get("regex", Value()).literal is True:
+        return column_method(table, name, call._replace(kwargs={"regex": call.kwargs["regex"]}))
+    if name == "assign" and not any(isinstance(value, Code) for value in call.values):
+        return dataclasses.replace(table, parts={**table.parts, **call.kwargs})  # type: ignore
+    if name == "rename" and not has_cleaned_columns(table):
+        return table
+    if name in ("replace", "rename"):  # the first replaces whole cells
+        return unknown_step(call.node, [table, *table.columns.values()])
+    return call_method(table, name, call)
+
+
 def column_method(column: Value, name: str, call: Call) -> Value:
     """As in `frame["text"].str.lower()`."""
     given, text = call.bound("pat", "repl", "n"), column.element()
+    if name == "join" and len(call.args) == 1:
+        return _joined(call.args[0].literal, text, call).collected(is_table=True)
     if name == "replace" and given.keys() - {"regex", "flags"} == {"pat", "repl"}:
         regex, old = given.pop("regex", Value()).literal, given["pat"].literal
         # Without `regex`, it depends on the version of pandas whether the pattern is one.
@@ -261,6 +323,7 @@ def _joined(separator: object, parts: Value, call: Call) -> Value:
 def filtered(value: Value, node: ast.expr, listed: Any, is_folded: bool, is_stop: bool) -> Value:
     """Kept only where the test in `node` says so. With `is_stop`, that is if it is not `listed`."""
     line = line_of(node)
+    listed = listed or UNKNOWN  # an empty list is filled somewhere
     is_words = isinstance(listed, list | tuple | set | frozenset | dict) and all(
         isinstance(x, str) for x in listed
     )

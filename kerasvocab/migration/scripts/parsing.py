@@ -1,6 +1,7 @@
 """A script or a notebook as syntax, also from Python 2."""
 
 import ast
+import importlib.util
 import re
 import textwrap
 import warnings
@@ -13,7 +14,9 @@ from kerasvocab.util import files
 MAX_SCRIPT_CHARACTERS = 5_000_000
 # Each keeps the numbers of the lines.
 _TO_PYTHON_3 = [
-    (r"(?m)^([ \t]*)(?:%%?\w|!\w).*", r"\1pass"),  # a notebook's magics
+    (r"(?m)^([ \t]*)%time +", r"\1"),  # a notebook's magics
+    (r"(?m)^([ \t]*)(?:(?:%%?\w|!\w).*|[\w.]+\?\??)$", r"\1pass"),
+    (r"(?m)^([ \t]*\w+ *= *)[!%]\w.*", r"\1input()"),
     (r"(?m)^([ \t]*(?:.*: *)?)(?:print|exec)\b *(?:>>)?(?=[^ (=\n])", r"\1_ = 0, "),
     (r"(?m)^([ \t]*except\b[^\n:(,]*(?:\([^\n)]*\))?) *, *(\w+ *:)", r"\1 as \2"),
     (r"(?m)^([ \t]*raise +[\w.]+) *,", r"\1; _ ="),
@@ -41,13 +44,17 @@ def line_of(node: ast.AST) -> Line:
 def statements_of(path: files.StrPath, name: str = "") -> list[ast.stmt]:
     """`name` stands before the line numbers of a module that the script imports."""
     data = files.read_bytes(path)
-    cells = [(0, data.decode("utf-8-sig", "replace"))]
     if files.resolved(path).lower().endswith(".ipynb"):
         try:
             numbered = enumerate(containers.parse_json(data, path)["cells"], start=1)
             cells = [(n, "".join(x["source"])) for n, x in numbered if x["cell_type"] == "code"]
         except (KeyError, TypeError):
             raise VocabError(f"{path} is not a notebook of format 4.") from None
+    else:
+        try:
+            cells = [(0, importlib.util.decode_source(data))]
+        except (SyntaxError, UnicodeError) as error:
+            raise Unreadable(f"{path} cannot be decoded: {error}.") from None
     if sum(len(code) for _, code in cells) > MAX_SCRIPT_CHARACTERS:
         raise VocabError(f"{path} holds more than the limit of 5 million characters of code.")
     statements = []

@@ -11,6 +11,7 @@ from kerasvocab.migration.scripts.state import Scope
 from kerasvocab.migration.scripts.values import (
     UNKNOWN,
     Code,
+    Step,
     Value,
     unknown_step,
 )
@@ -24,12 +25,14 @@ class Reader(Calls):
         super().__init__(on_call)
         self._modules: dict[str, Code | None] = {}
         self.is_importing = False
+        self.stray_steps: list[Step] = []  # in code that only a library calls
 
     def read(self, path: files.StrPath) -> None:
         """The script's own statements, and then each function that they have not called."""
         self._folder = files.beside(path, "") or "."
         scope = Scope({"__name__": Value(literal="__main__")}, folder=self._folder)
         statements = parsing.statements_of(path)
+        self._scopes.append(scope)
         self._block(statements, scope)
         nodes = [node for statement in statements for node in ast.walk(statement)]
         used = {
@@ -50,7 +53,12 @@ class Reader(Calls):
             self._call(owner, call)
         callee = self._attribute(self._instances[owner], function.own_name) if owner else function
         if function.node not in self._called:
-            self._call(callee, call)
+            steps = self._call(callee, call).steps
+            is_handed_out = any(
+                x is function or (owner and vars(x).get("of") is owner) for x in self._handed_out
+            )
+            if is_handed_out and any(step.kind != "other" for step in steps):
+                self.stray_steps.append(Step("other", steps[0].line, steps[0].line.code))
 
     def _block(self, statements: Sequence[ast.stmt], scope: Scope) -> bool:
         """Whether the code after these statements is reached."""
@@ -111,7 +119,14 @@ class Reader(Calls):
                 )
             case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
                 self._defined.append((function := Code(node=node, scope=scope), None))
+                for decorator in (self._value(x, scope) for x in reversed(node.decorator_list)):
+                    if isinstance(decorator, Code):  # a library's leaves the text alone
+                        function = self._call(decorator, Call(node, [function], {}))  # type: ignore
                 self._journal.store(scope.names, name, function)
+            case ast.Delete(targets):
+                for target in (x for x in targets if isinstance(x, ast.Subscript)):
+                    if not (old := self._value(target.value, scope)).is_table:
+                        self._change(target.value, old, unknown_step(node, [old]), scope)
             case ast.ClassDef():
                 self._define_class(node, scope)
             case ast.Global(names) | ast.Nonlocal(names):
@@ -157,6 +172,9 @@ class Reader(Calls):
                 _of_literal(item)
                 for item in (sorted(items, key=str) if isinstance(items, set) else items)
             ]
+        listed = [part for key, part in collection.parts.items() if isinstance(key, int)]
+        if listed and all(part.is_table for part in listed):  # which the loop may change
+            return listed
         return [collection.parts.get("each") or collection.element()]
 
     def _loop(self, node: ast.For | ast.AsyncFor, scope: Scope) -> None:
@@ -219,6 +237,7 @@ class Reader(Calls):
         if path not in self._modules:
             own = Scope({"__name__": Value(literal=name)}, folder=files.beside(path, "") or ".")
             self._modules[path] = Code(scope=own, parts=own.names)
+            self._scopes.append(own)
             was_importing, self.is_importing = self.is_importing, True
             self._block(parsing.statements_of(path, f"{name.lstrip('.')}.py"), own)
             self.is_importing = was_importing

@@ -10,7 +10,13 @@ from kerasvocab.migration.scripts.library import Call
 from kerasvocab.migration.scripts.parsing import Line, Unreadable, line_of
 from kerasvocab.migration.scripts.reading import Reader
 from kerasvocab.migration.scripts.stand_ins import CLEANING_OPTIONS
-from kerasvocab.migration.scripts.values import UNKNOWN, Step, Value
+from kerasvocab.migration.scripts.values import (
+    UNKNOWN,
+    Step,
+    Value,
+    has_cleaned_columns,
+    unknown_step,
+)
 from kerasvocab.rules import TextRules
 from kerasvocab.util import files
 
@@ -27,7 +33,10 @@ _KERAS = re.compile(
     r"((tensorflow|tf|tf_keras|keras|keras_preprocessing|sequence)\b.*\.)?pad_sequences"
 )
 _TOKENIZING = re.compile(r"texts_to_(sequences(_generator)?|matrix)")
-_VECTORIZING = re.compile(r"predict|.*vectori[sz].*", re.IGNORECASE)
+_CLEANING = re.compile(rb"\.(sub|lower|replace|translate|stem|lemmatize)\(|clean|preprocess")
+_VECTORIZING = re.compile(
+    r"predict(_on_batch|_classes|_proba)?|model|.*vectori[sz].*", re.IGNORECASE
+)
 
 
 class Cleaning(NamedTuple):
@@ -49,6 +58,7 @@ class Script:
         self._path, self._problem = path, ""
         self._pads: list[tuple[bool, Call]] = []  # and whether the function is surely Keras's
         self._paths: dict[bool, dict[tuple[Step, ...], Line]] = {False: {}, True: {}}  # by is_layer
+        self._modes: set[object] = set()  # of texts_to_matrix
         self._reader = Reader(self._on_call)
         try:
             self._reader.read(path)
@@ -65,12 +75,18 @@ class Script:
         is_layer = bool(_VECTORIZING.fullmatch(last)) and not last[0].isupper()
         if not (call.values and (is_layer or _TOKENIZING.fullmatch(last))):
             return None
-        texts = call.values[0] if last != "predict" or not call.values[0].is_ids else None
-        if texts and counts:
+        texts = call.values[0]
+        if last == "texts_to_matrix" and counts:
+            self._modes.add(
+                call.bound("texts", "mode").get("mode", Value(literal="binary")).literal
+            )
+        if has_cleaned_columns(texts):  # of which nobody can tell the one that is meant
+            texts = unknown_step(call.node, texts.columns.values())
+        if counts and not texts.is_ids:
             # A Tokenizer that is given one text's words takes each for a text, and filters it.
             steps = texts.steps + (Step("join", line_of(call.node)),) * (texts.depth == 1)
             self._paths[is_layer].setdefault(steps, line_of(call.node))
-        return Value(is_ids=True)
+        return Value(is_ids=not (is_layer and "vectori" not in last.lower()))
 
     def setting(self, name: str, fixed: object = None) -> tuple[object, Line | None]:
         """The one value that all calls agree on, and a line that shows it.
@@ -104,11 +120,16 @@ class Script:
     def cleaning(self, options: Mapping[str, Any], own: TextRules, is_layer: bool) -> Cleaning:
         """What the script adds to the user's `options`, for a tokenizer with rules of its `own`."""
         paths, is_outside = self._paths[is_layer], options.get("cleaning_outside")
+        self._require_plain_ids(options)
         if self._problem or not paths:
-            return Cleaning(
-                {},
-                assumption(options, self._problem or f"{self._path} does not call the tokenizer"),
-            )
+            why = self._problem or f"No call of the tokenizer was found in {self._path}."
+            is_told = is_outside or options.get("clean") or CLEANING_OPTIONS & options.keys()
+            if not is_told and _CLEANING.search(files.read_bytes(self._path)):
+                raise VocabError(
+                    f"{why} It seems to clean texts, and that cannot be followed. Give the rules "
+                    "yourself, or say `cleaning_outside=True` to go on cleaning the texts."
+                )
+            return Cleaning({}, assumption(options, why))
         if len(paths) > 1:
             if not (is_outside or options.get("clean") or CLEANING_OPTIONS & options.keys()):
                 raise VocabError(
@@ -127,6 +148,7 @@ class Script:
                 else assumption(options, f"{self._path} cleans in several ways"),
             )
         ((steps, call),) = paths.items()
+        steps = (*self._reader.stray_steps, *steps)
         kept, refused, notes = stand_ins.applied(steps, options, own)
         while True:
             if refused and not is_outside:
@@ -141,6 +163,18 @@ class Script:
         lines = dict.fromkeys(step.line for step in inside if step.line.code)
         notes = [*_outside(outside), *(("cleaning", line) for line in lines), *notes]
         return Cleaning(found, notes or [("cleaning", f"none before {call}")])
+
+    def _require_plain_ids(self, options: Mapping[str, Any]) -> None:
+        if lines := list(self._reader.changes_to_ids):
+            listed = "".join(f"\n  {line}" for line in lines[:6])
+            raise VocabError(
+                f"{self._path} changes the tokenizer or its ids, which cannot be taken over:"
+                f"{listed}\nIf the model's input does not depend on these lines, remove them. "
+                "Or leave `script` out, and say it with `num_words`, `max_len` and `truncating`."
+            )
+        modes = self._modes - {UNKNOWN}
+        if modes and options.get("matrix") not in (None, *modes):
+            raise VocabError(f"`matrix` is {options['matrix']!r}, but {self._path} has {modes}.")
 
     def _refusal(self, refused: Mapping[Step, str]) -> str:
         listed = "".join(

@@ -35,12 +35,18 @@ def applied(
             for pair in step.detail
         }
         given = tuple(pair for pair in given if pair not in known)
+    # Each pair or setting stands for one step, so that none is dropped unnoticed.
+    spare = len(given) + len({"normalize", "strip_accents", "rules"} & options.keys())
+    has_computed = any(step.kind == "stop" for step in unknown)
     kept, refused, notes = [], dict[Step, str](), list[tuple[str, object]]()
     for step in steps:
         names = _BY_KIND.get(step.kind, _OTHERS) + ("clean",) if step in unknown else ()
-        names = names or {"stop": ("stop_words",), "sub": ("substitutions",) * (not gap)}.get(
-            step.kind, ()
-        )
+        if step in unknown and step.kind not in _BY_KIND and (spare := spare - 1) < 0:
+            names = ("clean",)
+        names = names or {
+            "stop": ("stop_words",) * (not has_computed),
+            "sub": ("substitutions",) * (not gap),
+        }.get(step.kind, ())
         if not (name := next((name for name in names if name in options), None)):
             refused |= {step: unknown[step]} if step in unknown else {}
             kept.append(step)

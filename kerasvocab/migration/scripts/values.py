@@ -38,6 +38,8 @@ class Value:
     if_one_text: Step | None = None
     is_table: bool = False  # it comes from pandas
     is_ids: bool = False
+    is_one_row: bool = False  # of ids
+    is_file: bool = False  # all that a file holds, whose lines are the texts
     name: str | None = None  # of something from a library, such as "re.sub"
     parts: dict[object, "Value"] = dataclasses.field(default_factory=dict)  # by key or attribute
 
@@ -56,7 +58,13 @@ class Value:
         if self.depth == 0:  # a word's characters
             return Value(self.steps, depth=None)
         depth = self.depth and self.depth - 1
-        return Value(self.steps, depth=depth, is_ids=self.is_ids, parts=dict(self.columns))
+        return Value(
+            self.steps,
+            depth=depth,
+            is_ids=self.is_ids,
+            is_one_row=self.is_ids,
+            parts=dict(self.columns),
+        )
 
     def collected(self, is_table: bool = False) -> "Value":
         """A collection of such values."""
@@ -106,6 +114,10 @@ def unknown_step(node: ast.AST, given: Iterable[Value], kind: Kind = "other") ->
     line = line_of(node)
     depth = 1 if kind == "tokenize" else text.depth
     return text.then(Step(kind, line, line.code), depth)
+
+
+def has_cleaned_columns(table: Value) -> bool:
+    return any(column.steps != table.steps for column in table.columns.values())
 
 
 def either(first: Value, second: Value, node: ast.AST) -> Value:
