@@ -2,10 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN = PYTHONPATH=examples TF_CPP_MIN_LOG_LEVEL=2 $(VENV)/bin/python
 
-.PHONY: demo test test-slow test-oldest runtime servers lint vocabs benchmarks
+.PHONY: demo browser test test-slow test-oldest runtime servers lint vocabs benchmarks
 
 demo: $(VENV)/with-demo
 	$(RUN) examples/train_imdb.py $(ARGS)
+
+browser: examples/browser/model.onnx examples/browser/node_modules
+	$(PYTHON) -m http.server 8000 --bind 127.0.0.1 --directory examples/browser
+
+examples/browser/model.onnx: examples/browser/train.py $(VENV)/with-demo $(VENV)/with-onnx
+	$(RUN) examples/browser/train.py
+
+examples/browser/node_modules: examples/browser/package.json
+	npm install --prefix examples/browser --no-package-lock --ignore-scripts
+	touch $@
 
 test: $(VENV)/with-test $(VENV)/with-serving-api
 	$(VENV)/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
@@ -16,8 +26,9 @@ test-slow:
 test-oldest:
 	PIP_CONSTRAINT=$(CURDIR)/tests/oldest.txt $(MAKE) test VENV=.venv-oldest
 
-# A bare TensorFlow 2.15, on which `make test` then runs exports. It needs Python 3.11.
-runtime: .venv-runtime/with-runtime
+# A bare TensorFlow 2.15, which needs Python 3.11, and ONNX Runtime and LiteRT without TensorFlow.
+# `make test` then runs exports on them.
+runtime: .venv-runtime/with-runtime .venv-portable/with-runtime
 
 # MLflow's REST server and conda-forge's libtensorflow, for `make test-slow`. It needs micromamba.
 servers: .venv-servers/with-servers
@@ -37,6 +48,8 @@ benchmarks: $(VENV)/with-test .venv-peers/with-peers
 	$(RUN) benchmarks/interfaces.py
 	$(RUN) benchmarks/survey.py
 	$(RUN) benchmarks/served.py
+	$(RUN) benchmarks/portable.py
+	$(RUN) benchmarks/generation.py
 	$(RUN) benchmarks/bags.py
 	$(RUN) benchmarks/training.py
 	$(RUN) benchmarks/subword_training.py
@@ -63,6 +76,11 @@ $(VENV)/with-serving-api: | $(VENV)/with-test
 .venv-runtime/with-runtime:
 	$(PYTHON) -m venv .venv-runtime
 	.venv-runtime/bin/python -m pip install --quiet --no-compile tensorflow-cpu==2.15.1
+	touch $@
+
+.venv-portable/with-runtime:
+	$(PYTHON) -m venv .venv-portable
+	.venv-portable/bin/python -m pip install --quiet --no-compile onnxruntime ai-edge-litert
 	touch $@
 
 .venv-servers/with-servers:

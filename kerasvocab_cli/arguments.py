@@ -105,7 +105,10 @@ def _add_migrating(parser: argparse.ArgumentParser) -> None:
         help="one, or one for each text input; or a model that holds a TextVectorization",
     )
     add(
-        "-o", "--output", required=True, help="a vocabulary's .json, a .keras file, or a SavedModel"
+        "-o",
+        "--output",
+        required=True,
+        help="a vocabulary's .json, a .keras, .onnx or .tflite file, or a SavedModel's folder",
     )
     add("--key", action="append", help="which tokenizer to take, where the file holds several")
     add("--num-words", type=_positive, help="treat ids from this one up as unknown")
@@ -223,6 +226,13 @@ def _parser() -> argparse.ArgumentParser:
         stemmer.add_argument(
             "--stem", metavar="LANGUAGE", help="a Snowball stemmer, such as english"
         )
+
+    export = command("export", "write a .keras model as ONNX, LiteRT or a SavedModel")
+    export.add_argument("model", metavar="MODEL.keras")
+    export.add_argument(
+        "-o", "--output", required=True, help="an .onnx or .tflite file, or a folder"
+    )
+    export.add_argument("--allow-code", action="store_true", help="open a model that holds code")
 
     predict = command("predict", "score texts or a file with an export")
     predict.add_argument(

@@ -186,3 +186,14 @@ def cudnn_model(mode, inputs, h, c, params, lengths):
                 h[row] = sigmoid(o) * np.tanh(c[row])
             outputs[row, step] = h[row]
     return outputs, h[:, None], c[:, None]
+
+
+def decoded(data):
+    """Surrogates pass, and each other byte that is not UTF-8 becomes U+FFFD."""
+    parts = re.split(rb"(\xed[\xa0-\xbf][\x80-\xbf])", data)
+    return "".join(
+        part.decode(errors="surrogatepass")
+        if place % 2
+        else re.sub("[\udc80-\udcff]", "\ufffd", part.decode(errors="surrogateescape"))
+        for place, part in enumerate(parts)
+    )

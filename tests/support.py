@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import random
 import subprocess
 import sys
 import unicodedata
@@ -63,6 +64,11 @@ def texts_of(*extra, characters=None):
 
 any_text = texts_of("\ud83d", "\ude00")
 batches = st.lists(any_text, min_size=1, max_size=12)
+
+
+def noise(count, seed=0):
+    pick = random.Random(seed)
+    return ["".join(pick.choices(AWKWARD, k=pick.randrange(9))) for _ in range(count)]
 
 
 def members(key):

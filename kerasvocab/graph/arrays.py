@@ -1,10 +1,12 @@
 """Small array operations. They use raw ops because tf.ragged's checks cost more than its work."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
+
+from kerasvocab.graph.seam import has_portable_form
 
 Array: TypeAlias = tf.Tensor | np.ndarray
 Value = TypeVar("Value")
@@ -18,25 +20,49 @@ class Rows(NamedTuple):
     splits: tf.Tensor
 
 
+@has_portable_form
+def count(values: tf.Tensor) -> tf.Tensor:
+    """Of rows, numbers or strings."""
+    return tf.size(values) if values.shape.rank == 1 else tf.shape(values)[0]
+
+
+@has_portable_form
+def shaped(values: tf.Tensor, shape: Sequence[int | None]) -> tf.Tensor:
+    """With a shape that TensorFlow could not work out."""
+    return tf.ensure_shape(values, shape)
+
+
+@has_portable_form
 def positions(flags: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.reshape(tf.where(flags), [-1]), tf.int32)
 
 
+@has_portable_form
 def take(values: Array, indexes: tf.Tensor) -> tf.Tensor:
     """GatherNd is several times as fast as Gather, which wakes more threads for a few thousand."""
     return tf.raw_ops.GatherNd(params=values, indices=tf.expand_dims(indexes, -1))
 
 
+@has_portable_form
 def put(values: tf.Tensor, indexes: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
     return tf.tensor_scatter_nd_update(values, tf.reshape(indexes, [-1, 1]), updates)
 
 
+@has_portable_form
 def search(ordered: Array, values: tf.Tensor) -> tf.Tensor:
     """For each value, how many of `ordered` are smaller."""
     found = tf.raw_ops.LowerBound(
         sorted_inputs=tf.reshape(ordered, [1, -1]), values=tf.reshape(values, [1, -1])
     )
     return tf.reshape(found, [-1])
+
+
+@has_portable_form
+def find(ordered: np.ndarray, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each value's place among `ordered`, whose last is above them all, and whether it is there."""
+    known = tf.constant(ordered)
+    places = search(known, values)
+    return places, take(known, places) == values
 
 
 def splits_of(lengths: tf.Tensor) -> tf.Tensor:
@@ -47,6 +73,7 @@ def lengths_of(splits: tf.Tensor) -> tf.Tensor:
     return splits[1:] - splits[:-1]
 
 
+@has_portable_form
 def spans(starts: tf.Tensor, limits: tf.Tensor) -> Rows:
     """One row of consecutive indexes for each start."""
     splits, indexes = tf.raw_ops.RaggedRange(
@@ -78,6 +105,7 @@ def slices_of(values: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.Te
     return tf.strings.substr(tf.io.serialize_tensor(values), from_end * 4, lengths * 4)
 
 
+@has_portable_form
 def joined_slices(parts: list[tf.Tensor], starts: tf.Tensor, limits: tf.Tensor) -> tf.Tensor:
     """Slices of int32 `parts` laid end to end. Each is one copy, and not one for each id."""
     pool = tf.strings.join([as_string(part) for part in parts])
@@ -140,6 +168,16 @@ def replace_rows(rows: Rows, at: tf.Tensor, others: Rows) -> Rows:
     return Rows(values, splits_of(limits - starts))
 
 
+def framed(rows: Rows, before: list[Any], after: list[Any]) -> Rows:
+    """With these ids before and after each row."""
+    added = tf.zeros_like(rows.splits[1:]) + tf.size(rows.values)
+    middle, end = added + len(before), added + len(before + after)
+    starts = tf.reshape(tf.stack([added, rows.splits[:-1], middle], 1), [-1])
+    limits = tf.reshape(tf.stack([middle, rows.splits[1:], end], 1), [-1])
+    values = joined_slices([rows.values, tf.constant(before + after, tf.int32)], starts, limits)
+    return Rows(values, rows.splits + tf.range(count(rows.splits)) * len(before + after))
+
+
 def previous(values: tf.Tensor, steps: int = 1) -> tf.Tensor:
     """Each element's earlier neighbour, wrapping around."""
     return tf.concat([values[-steps:], values[:-steps]], 0)
@@ -154,14 +192,32 @@ def latest(flags: tf.Tensor) -> tf.Tensor:
     return take(positions(flags), tf.cumsum(tf.cast(flags, tf.int32)) - 1)
 
 
-def is_among(values: tf.Tensor, distinct: tf.Tensor) -> tf.Tensor:
-    """Without a table, which a function that all vocabularies share cannot hold."""
-    count = tf.size(distinct)
-    return tf.unique(tf.concat([distinct, values], 0)).idx[count:] < count
+def leftmost(starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+    """Of ascending spans: the first, the first after its end, and so on."""
+    size = tf.size(starts)
+    chain, _ = tf.while_loop(  # each round doubles the stride
+        lambda chain, _: chain[-1] < size,
+        lambda chain, jump: (tf.concat([chain, take(jump, chain)], 0), take(jump, jump)),
+        (tf.zeros([1], tf.int32), tf.concat([search(starts, ends), [size]], 0)),
+        shape_invariants=(tf.TensorShape([None]), tf.TensorShape([None])),
+    )
+    return take(chain, positions(chain < size))
 
 
 def is_even(values: tf.Tensor) -> tf.Tensor:
-    return tf.equal(tf.bitwise.bitwise_and(values, 1), 0)
+    return tf.equal(low_bits(values, 1), 0)
+
+
+@has_portable_form
+def shifted_right(values: tf.Tensor, bits: np.ndarray | int) -> tf.Tensor:
+    """Of numbers that are not negative."""
+    return tf.bitwise.right_shift(values, bits)
+
+
+@has_portable_form
+def low_bits(values: tf.Tensor, bits: int) -> tf.Tensor:
+    """Of numbers that are not negative."""
+    return tf.bitwise.bitwise_and(values, (1 << bits) - 1)
 
 
 def pair_keys(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
@@ -170,6 +226,14 @@ def pair_keys(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
 
 def when(condition: tf.Tensor, change: Callable[[Value], Value], value: Value) -> Value:
     return tf.cond(condition, lambda: change(value), lambda: value)
+
+
+@has_portable_form
+def unless_ascii(
+    values: tf.Tensor, in_full: Callable[[], Value], if_ascii: Callable[[], Value]
+) -> Value:
+    """`if_ascii` may stand in where all `values` are below 128. Here, other short cuts do that."""
+    return in_full()
 
 
 def string_tensor(texts: list[bytes]) -> tf.Tensor:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
+from kerasvocab.graph import seam
 
 _OPEN, _CLOSE = "kerasvocab: ", " (end of message)"
 
@@ -15,6 +16,8 @@ def require(
     condition: tf.Tensor, *parts: str | tf.Tensor
 ) -> contextlib.AbstractContextManager[None]:
     """Ops made in this context run only if `condition` holds. `parts` make up the message."""
+    if seam.is_portable():  # those runtimes cannot raise an error
+        return contextlib.nullcontext()
     if all(isinstance(part, str) for part in parts):
         message = "".join([_OPEN, *parts, _CLOSE])
     else:

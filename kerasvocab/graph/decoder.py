@@ -3,7 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, tables
+from kerasvocab.graph import arrays, strings, tables, utf8
+from kerasvocab.graph.arrays import Rows
 
 
 class Decoder(tf.Module):
@@ -21,12 +22,24 @@ class Decoder(tf.Module):
 
     def __call__(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
         with tf.device(arrays.HOST):
-            surfaces = tf.ragged.map_flat_values(self._surfaces.lookup, tf.cast(ids, tf.int64))
-            texts = tf.strings.reduce_join(surfaces, axis=-1)
-            if self._may_be_broken:
-                texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
-            if not self._joiner:
-                return texts
-            width = len(self._joiner)
-            skipped = tf.where(tf.equal(tf.strings.substr(texts, 0, width), self._joiner), width, 0)
-            return tf.strings.substr(texts, skipped, tf.strings.length(texts))
+            if isinstance(ids, tf.RaggedTensor) and ids.shape.rank > 2:
+                return ids.with_values(self(ids.values))
+            if isinstance(ids, tf.RaggedTensor):
+                return self.of_rows(Rows(ids.values, tf.cast(ids.row_splits, tf.int32)))
+            shape = tf.shape(ids)
+            splits = tf.range(tf.reduce_prod(shape[:-1]) + 1) * shape[-1]
+            texts = tf.reshape(self.of_rows(Rows(tf.reshape(ids, [-1]), splits)), shape[:-1])
+            return arrays.shaped(texts, ids.shape[:-1])
+
+    def of_rows(self, ids: Rows) -> tf.Tensor:
+        with tf.device(arrays.HOST):
+            surfaces = self._surfaces.lookup(tf.cast(ids.values, tf.int64))
+            texts = strings.join(Rows(surfaces, ids.splits), b"")
+            texts = utf8.repaired(texts) if self._may_be_broken else texts
+            if self._joiner:
+                is_joiner = strings.is_among(
+                    strings.end_of(texts, len(self._joiner), False), [self._joiner]
+                )
+                sizes = strings.lengths(texts) - tf.where(is_joiner, len(self._joiner), 0)
+                texts = strings.end_of(texts, sizes, True)
+            return strings.returned(texts)

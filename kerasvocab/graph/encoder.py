@@ -8,14 +8,14 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, offsets, tables, tracing
+from kerasvocab.graph import arrays, offsets, seam, strings, tables, tracing
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.graph.rules import cleaning
 from kerasvocab.graph.rules.ngrams import Ngrams
 from kerasvocab.graph.rules.splitting import Splitter, splitter_for
 from kerasvocab.graph.rules.verbatim import VerbatimTokens
 from kerasvocab.graph.shortcuts import excerpts
-from kerasvocab.graph.shortcuts.excerpts import Limit
+from kerasvocab.graph.shortcuts.excerpts import Limit, WholeTextSteps
 from kerasvocab.graph.shortcuts.routes import Routes
 from kerasvocab.graph.word_encoders import WordEncoder
 from kerasvocab.rules import MAX_NGRAM
@@ -50,6 +50,9 @@ class Encoder(tf.Module):
             self._verbatim = _finder(lexicon, lexicon.verbatim, None)
             self._cleaned_verbatim = _finder(lexicon, lexicon.cleaned_verbatim, self._cleaner)
             self._stems = None
+            self._longest_stemmed = max(
+                (len(word + stem) for word, stem in lexicon.stems), default=0
+            )
             if rules.pieces_first and lexicon.stems:
                 pieces, stems = (
                     arrays.string_tensor(list(map(token_bytes.to_bytes, column)))
@@ -81,7 +84,7 @@ class Encoder(tf.Module):
             texts = tf.strings.reduce_join(texts, axis=-1, separator=separator)
         if tf.executing_eagerly():
             return self._traced(texts, limit=limit)
-        return self._encode_batch(texts, limit)
+        return self._encode_batch(strings.given(texts), limit)
 
     def locator(self) -> tracing.Traced[offsets.Located]:
         return offsets.locator(self._cleaner.rules, self.words, self._routes.one_pass)
@@ -91,7 +94,10 @@ class Encoder(tf.Module):
         if limit is None or limit.from_end:
             return texts
         with tf.device(arrays.HOST):
-            return excerpts.encode_excerpts(texts, limit, self.words.reach, self._encode_texts)[1]
+            given, reach = strings.given(texts), self.words.reach
+            return strings.returned(
+                excerpts.encode_excerpts(given, limit, reach, self._encode_texts)[1]
+            )
 
     def _encode_batch(self, texts: tf.Tensor, limit: Limit | None) -> Rows:
         encode = self._clean_and_encode if self._cleaned_verbatim else self._encode_texts
@@ -100,16 +106,23 @@ class Encoder(tf.Module):
             limit = Limit(limit.tokens + MAX_NGRAM, from_end=False) if is_known else None
         is_plain = not (self._verbatim or self._cleaned_verbatim)
         if limit and is_plain and self._splitter.can_excerpt:
-            prepared = self._prepare(texts)
+            # Only TensorFlow's regular expressions are quick enough to see all of a huge text.
+            reach = self._reach(limit.from_end) if seam.is_portable() else None
+            steps = WholeTextSteps(self._prepare, reach) if reach else None
+            prepared = texts if steps else self._prepare(texts)
             rows, _ = excerpts.encode_excerpts(
-                prepared, limit, self.words.reach, self._encode_prepared
+                prepared, limit, self.words.reach, self._encode_prepared, steps
             )
         else:
             rows = self._verbatim(texts, encode) if self._verbatim else encode(texts)
         if self._ngrams:
             rows = self._ngrams(rows)
             rows = arrays.keep(rows, rows.values >= 0) if self._ngrams.drops else rows
-        return Rows(*(tf.ensure_shape(part, [None]) for part in rows))
+        size = 2 if seam.is_portable() else None
+        return Rows(arrays.shaped(rows.values, [None]), arrays.shaped(rows.splits, [size]))
+
+    def _reach(self, from_end: bool) -> int | None:
+        return cleaning.reach(self._splitter.rules, self._longest_stemmed, from_end)
 
     def _clean_and_encode(self, texts: tf.Tensor) -> Rows:
         assert self._cleaned_verbatim is not None
@@ -124,7 +137,7 @@ class Encoder(tf.Module):
 
         def stemmed(pieces: tf.Tensor) -> tf.Tensor:
             stems = table.lookup(pieces)
-            return tf.where(stems == " ", pieces, stems)
+            return strings.chosen(strings.is_among(stems, [b" "]), pieces, stems)
 
         return cleaning.with_changed_pieces(texts, stemmed)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, tracing, utf8
+from kerasvocab.graph import arrays, seam, strings, tracing, utf8
 from kerasvocab.graph.arrays import Rows, take
 from kerasvocab.graph.rules import normalize
 from kerasvocab.graph.rules.splitting import splitter_for
@@ -69,6 +69,8 @@ def locator(
         return in_full
 
     def locate(texts: tf.Tensor) -> Located:
+        if seam.is_portable():
+            return in_full(texts)
         words = one_pass.words(texts)
         starts = words.starts - take(words.fallback.splits, arrays.row_numbers(words.splits))
         indents = tf.cast(tf.equal(take(words.points, words.starts), ord(" ")), tf.int32)
@@ -90,7 +92,7 @@ def locator(
 
 
 def _in_full(texts: tf.Tensor, rules: TextRules, encoder: WordEncoder) -> Located:
-    splitter = splitter_for(rules)
+    splitter, texts = splitter_for(rules), strings.given(texts)
     with tf.device(arrays.HOST):
         prefixed = splitter.prepare(texts) if rules.prefix_space else texts
         raw = splitter.raw_points(prefixed)
@@ -102,11 +104,11 @@ def _in_full(texts: tf.Tensor, rules: TextRules, encoder: WordEncoder) -> Locate
         places = kept if marks.places is None else take(marks.places, kept)
 
         # Tokens as ranges of the words' bytes, and from there of the kept characters.
-        count = tf.size(words.values)
+        count = arrays.count(words.values)
         ids = encoder(Rows(splitter.as_stream(words.values), tf.range(count + 1)))
         owners, word_bytes = (
             arrays.row_numbers(ids.splits),
-            arrays.splits_of(tf.strings.length(words.values)),
+            arrays.splits_of(strings.lengths(words.values)),
         )
         begins, ends = take(word_bytes, owners), take(word_bytes, owners + 1)
         opens_word = tf.range(tf.size(owners)) == take(ids.splits, owners)
@@ -121,7 +123,7 @@ def _in_full(texts: tf.Tensor, rules: TextRules, encoder: WordEncoder) -> Locate
 
         splits = take(ids.splits, words.splits)
         text_starts = arrays.positions(raw == utf8.BOUNDARY)[:-1] + 1
-        text_starts += tf.strings.length(prefixed) - tf.strings.length(texts)
+        text_starts += strings.lengths(prefixed) - strings.lengths(texts)
         origins = take(text_starts, arrays.row_numbers(splits))
         parts = (
             tf.maximum(take(firsts, take(places, first)) - origins, 0),

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.graph.arrays import Array, string_tensor
+from kerasvocab.graph.seam import has_portable_form
 
 
 class Table(tf.Module):
@@ -17,6 +18,7 @@ class Table(tf.Module):
         initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
         self._table, self._default = tf.lookup.StaticHashTable(initializer, default), default
 
+    @has_portable_form
     def lookup(self, keys: tf.Tensor) -> tf.Tensor:
         default = tf.constant(self._default, self._table.value_dtype)
         found = tf.raw_ops.LookupTableFindV2(
@@ -24,6 +26,19 @@ class Table(tf.Module):
         )
         found.set_shape(keys.shape)
         return found
+
+    @has_portable_form
+    def lookup_pairs(self, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """For values that `arrays.pair_keys` has made."""
+        second, first = tf.unstack(tf.bitcast(self.lookup(keys), tf.int32), 2, axis=1)
+        return first, second
+
+    def contents(self) -> tuple[np.ndarray, np.ndarray, int | bytes]:
+        """The sorted keys, their values, and the default."""
+        with tf.init_scope():
+            keys, values = (part.numpy() for part in self._table.export())
+        order = np.argsort(keys)
+        return keys[order], values[order], self._default
 
 
 def string_table(ids: dict[bytes, int], default: int) -> Table:

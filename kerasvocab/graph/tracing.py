@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import tensorflow as tf
 
+from kerasvocab.graph import seam
 from kerasvocab.graph.arrays import HOST
 
 Value = TypeVar("Value")
@@ -60,6 +61,8 @@ class Traced(Generic[Value]):
         self._lock = threading.RLock()
 
     def __call__(self, *tensors: object, **options: Hashable) -> Value:
+        if seam.is_portable():
+            return self._function(*tensors, **options)
         if tf.executing_eagerly():
             key = (_form_of(tensors), *options.items())
             self._calls[key] += 1

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays
+from kerasvocab.graph import arrays, strings
 from kerasvocab.graph.arrays import Rows, take
 
 DROP = -1  # the id of a word that leaves no token
@@ -49,7 +49,7 @@ class SubwordEncoder(WordEncoder):
         raise NotImplementedError
 
     def __call__(self, words: Rows) -> Rows:
-        distinct, indexes = tf.unique(words.values)
+        distinct, indexes = strings.distinct(words.values)
         ids = arrays.take_rows(self.each_word(distinct), indexes)
         return Rows(ids.values, take(ids.splits, words.splits))
 

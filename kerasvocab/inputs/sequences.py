@@ -56,7 +56,7 @@ def as_rows(sequences: tf.Tensor | tf.RaggedTensor, mask: tf.Tensor | None = Non
         return Rows(values, tf.cast(sequences.row_splits, tf.int32))
     shape = tf.shape(sequences)
     values = tf.reshape(sequences, tf.concat([[shape[0] * shape[1]], shape[2:]], 0))
-    values = tf.ensure_shape(values, [None, *sequences.shape[2:]])
+    values = arrays.shaped(values, [None, *sequences.shape[2:]])
     rows = Rows(values, tf.range(shape[0] + 1) * shape[1])
     return rows if mask is None else arrays.keep(rows, tf.reshape(mask, [-1]))
 

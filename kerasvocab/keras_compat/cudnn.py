@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from kerasvocab.keras_compat import quick_loops
 from kerasvocab.keras_compat.internals import layers_of, overriding
-from kerasvocab.keras_compat.quick_loops import Mask, Results, Tensors
+from kerasvocab.keras_compat.quick_loops import Mask, Recurrence, Results, Tensors
 
 # Before Keras 3.16, a function of the same name hides this module.
 rnn = importlib.import_module("keras.src.backend.tensorflow.rnn")
@@ -42,12 +42,16 @@ def without_cudnn(model: keras.Layer) -> contextlib.AbstractContextManager[None]
 
 
 @contextlib.contextmanager
-def portable(model: keras.Layer, *, with_twins: bool = True) -> Iterator[None]:
+def portable(
+    model: keras.Layer, *, with_twins: bool = True, recur: Recurrence | None = None
+) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for layer in layers_of(model, CUDNN_LAYERS):
             if quick_loops.suits(layer):
                 has_twin = with_twins and bool(layer.use_cudnn) and _suits_cudnn(layer)
-                loop = functools.partial(_loop_for_any_device, layer, layer.inner_loop, has_twin)
+                loop = functools.partial(
+                    _loop_for_any_device, layer, layer.inner_loop, has_twin, recur
+                )
                 stack.enter_context(overriding([layer], "inner_loop", loop))
         stack.enter_context(without_cudnn(model))
         yield
@@ -66,6 +70,7 @@ def _loop_for_any_device(
     layer: keras.layers.RNN,
     keras_loop: Callable[..., Results],
     has_twin: bool,
+    recur: Recurrence | None,
     sequences: tf.Tensor,
     initial_state: Tensors,
     mask: Mask,
@@ -78,7 +83,7 @@ def _loop_for_any_device(
     # The two functions must take the same arguments, so neither may capture the weights.
     arguments = (sequences, list(initial_state), mask, list(map(tf.convert_to_tensor, variables)))
     if not has_twin:
-        return quick_loops.run(layer, *arguments)
+        return quick_loops.run(layer, *arguments, recur)
 
     def with_cudnn(sequences: tf.Tensor, states: Tensors, mask: Mask, weights: Tensors) -> Results:
         with (

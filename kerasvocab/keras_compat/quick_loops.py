@@ -13,6 +13,7 @@ import tensorflow as tf
 Tensors: TypeAlias = list[tf.Tensor]
 Mask: TypeAlias = tf.Tensor | None
 Results: TypeAlias = tuple[tf.Tensor, tf.Tensor, Tensors]  # the last output, all, and the states
+Recurrence: TypeAlias = Callable[..., tuple[Tensors, tf.Tensor, tf.Tensor]]  # like `_histories`
 
 FUSED_ROWS = 16  # BlockLSTM wins up to about this many rows
 
@@ -31,19 +32,25 @@ def has_usual_gates(cell: keras.Layer) -> bool:
 
 
 def run(
-    layer: keras.layers.RNN, sequences: tf.Tensor, states: Tensors, mask: Mask, weights: Tensors
+    layer: keras.layers.RNN,
+    sequences: tf.Tensor,
+    states: Tensors,
+    mask: Mask,
+    weights: Tensors,
+    recur: Recurrence | None = None,
 ) -> Results:
     """What the layer's `inner_loop` returns. `weights` are those of its cell."""
     mask = tf.ones(tf.shape(sequences)[:2], tf.bool) if mask is None else tf.cast(mask, tf.bool)
     if layer.go_backwards:
         sequences, mask = tf.reverse(sequences, [1]), tf.reverse(mask, [1])
     taken = tf.cumsum(tf.cast(mask, tf.int32), axis=1)  # real steps so far
-    lengths, (count, width) = taken[:, -1], tf.unstack(tf.shape(mask))
-    rows, times = tf.range(count), tf.range(tf.maximum(tf.reduce_max(lengths), 1))
-    real = tf.searchsorted(taken, times[None] + tf.ones_like(rows)[:, None])
-    places = tf.transpose(tf.minimum(real, width - 1)) + rows * width
+    lengths = taken[:, -1]
+    times = tf.range(tf.maximum(tf.reduce_max(lengths), 1))
+    real = tf.pad(tf.cast(tf.reshape(tf.where(tf.reshape(mask, [-1])), [-1]), tf.int32), [[0, 1]])
+    among_real = times[:, None] + tf.cumsum(lengths, exclusive=True)
+    places = tf.gather(real, tf.minimum(among_real, tf.size(real) - 1))
     flat = tf.reshape(sequences, [-1, sequences.shape[-1]])
-    histories, firsts, ranks = _histories(layer.cell, flat, places, lengths, states, weights)
+    histories, firsts, ranks = (recur or _histories)(layer, flat, places, lengths, states, weights)
 
     def after(history: tf.Tensor, counts: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
         return tf.gather(history, tf.gather(firsts, tf.maximum(counts - 1, 0)) + ranks)
@@ -57,12 +64,13 @@ def run(
     last = outputs = tf.where(is_shown[:, -1:], final[0], 0.0)
     if layer.return_sequences:
         outputs = tf.where(is_shown[..., None], after(histories[0], taken, ranks[:, None]), 0.0)
-        return last, tf.ensure_shape(outputs, [*sequences.shape[:2], layer.cell.units]), final
+        outputs.set_shape([*sequences.shape[:2], layer.cell.units])
+        return last, outputs, final
     return last, outputs[:, None], final
 
 
 def _histories(
-    cell: keras.Layer,
+    layer: keras.layers.RNN,
     flat: tf.Tensor,
     places: tf.Tensor,
     lengths: tf.Tensor,
@@ -73,12 +81,9 @@ def _histories(
 
     `places[t, r]` says where that step's input is in `flat`.
     """
-    kernel, recurrent = weights[:2]
-    bias = weights[2] if cell.use_bias else tf.zeros_like(kernel[0])
+    cell, (kernel, recurrent) = layer.cell, weights[:2]
     times, rows = tf.range(tf.shape(places)[0]), tf.range(tf.size(lengths))
-    is_lstm = isinstance(cell, keras.layers.LSTMCell)
-    bias, inner_bias = tf.unstack(bias) if bias.shape.rank == 2 else (bias, tf.zeros_like(bias))
-    step = _lstm_step(cell, recurrent) if is_lstm else _gru_step(cell, recurrent, inner_bias)
+    bias, step = bias_and_step(cell, weights)
 
     def looped() -> tuple[Tensors, tf.Tensor, tf.Tensor]:
         falling, order = tf.math.top_k(tf.maximum(lengths, 1), tf.size(lengths))
@@ -95,9 +100,19 @@ def _histories(
         found = _fused_lstm(tf.gather(flat, places), states, kernel, recurrent, bias)
         return [tf.reshape(part, [-1, cell.units]) for part in found], times * tf.size(rows), rows
 
-    if not (is_lstm and has_usual_gates(cell)):
+    if not (isinstance(cell, keras.layers.LSTMCell) and has_usual_gates(cell)):
         return looped()
     return tf.cond(tf.size(rows) <= FUSED_ROWS, fused, looped)
+
+
+def bias_and_step(cell: keras.Layer, weights: Tensors) -> tuple[tf.Tensor, Callable[..., Tensors]]:
+    """`step(inputs @ kernel + bias, *states)` gives the next states."""
+    kernel, recurrent = weights[:2]
+    bias = weights[2] if cell.use_bias else tf.zeros_like(kernel[0])
+    bias, inner_bias = tf.unstack(bias) if bias.shape.rank == 2 else (bias, tf.zeros_like(bias))
+    if isinstance(cell, keras.layers.LSTMCell):
+        return bias, _lstm_step(cell, recurrent)
+    return bias, _gru_step(cell, recurrent, inner_bias)
 
 
 def _fused_lstm(

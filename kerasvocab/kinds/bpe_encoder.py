@@ -9,7 +9,7 @@ cross divides the word in two.
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, tables
+from kerasvocab.graph import arrays, strings, tables
 from kerasvocab.graph.arrays import Rows, following, previous, take
 from kerasvocab.graph.word_encoders import SubwordEncoder
 from kerasvocab.spec.lexicon import Lexicon
@@ -60,11 +60,8 @@ class BytePairEncoder(SubwordEncoder):
 
     def each_word(self, words: tf.Tensor) -> Rows:
         # One extra symbol at each end, so that every real one has both neighbours.
-        data = tf.io.decode_raw(
-            tf.strings.join([" ", tf.strings.reduce_join(words), " "]), tf.uint8
-        )
-        ids = take(self._byte_ids, tf.cast(data, tf.int32))
-        starts = tf.pad(arrays.splits_of(tf.strings.length(words)) + 1, [[1, 0]])
+        ids = take(self._byte_ids, tf.pad(strings.bytes_of(strings.joined(words)), [[1, 1]]))
+        starts = tf.pad(arrays.splits_of(strings.lengths(words)) + 1, [[1, 0]])
         starts_word = arrays.put(tf.zeros_like(ids, tf.bool), starts, tf.ones_like(starts, tf.bool))
         ids, starts_word, _ = tf.while_loop(
             lambda ids, starts_word, changed: changed,
@@ -77,9 +74,8 @@ class BytePairEncoder(SubwordEncoder):
     def _merge(
         self, ids: tf.Tensor, starts_word: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        found = self._pairs.lookup(arrays.pair_keys(ids, following(ids)))
-        found = tf.where(following(starts_word), np.int64(_NO_MERGE), found)
-        ranks, bounds = tf.unstack(tf.bitcast(found, tf.int32), 2, axis=1)
+        seconds = following(tf.where(starts_word, _NEVER, ids))
+        bounds, ranks = self._pairs.lookup_pairs(arrays.pair_keys(ids, seconds))
         places = tf.range(tf.size(ids))
         divides = previous(bounds) == _NEVER if self._in_order else starts_word
         parts = tf.cumsum(tf.cast(divides, tf.int32)) - 1
@@ -94,7 +90,7 @@ class BytePairEncoder(SubwordEncoder):
             chosen &= ranks < _NEVER
             chosen &= ~arrays.is_even(places - arrays.latest(~chosen))  # "aaa" is "aa" and "a"
         else:  # a merge may make a pair that ranks lower still, so one at a time
-            chosen = lowest(arrays.pair_keys(ranks, places)) & (ranks < _NEVER)
+            chosen = lowest(tf.where(lowest(ranks), places, _NEVER)) & (ranks < _NEVER)
         at = arrays.positions(chosen)
         ids = arrays.put(ids, at, take(self._merged_ids, take(ranks, at)))
         kept = arrays.positions(~previous(chosen))

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, tables
+from kerasvocab.graph import arrays, strings, tables
 from kerasvocab.graph.arrays import Rows, take
 from kerasvocab.graph.word_encoders import SubwordEncoder
 from kerasvocab.spec.lexicon import Lexicon
@@ -11,6 +11,7 @@ from kerasvocab.unicode import token_bytes
 
 CONTINUATION = "##"
 _NONE = -1
+_STARTS_CHARACTER = (np.arange(256) >> 6 != 2).astype(np.int32)
 
 
 class WordPieceEncoder(SubwordEncoder):
@@ -32,8 +33,8 @@ class WordPieceEncoder(SubwordEncoder):
         self._unk_id, self._max_word_chars = lexicon.unk_id, lexicon.max_word_chars
 
     def each_word(self, words: tf.Tensor) -> Rows:
-        joined = tf.strings.reduce_join(words)
-        word_splits = arrays.splits_of(tf.strings.length(words))
+        joined = strings.joined(words)
+        word_splits = arrays.splits_of(strings.lengths(words))
         word_starts, word_ends = word_splits[:-1], word_splits[1:]
 
         def step(
@@ -47,15 +48,16 @@ class WordPieceEncoder(SubwordEncoder):
             ends = take(word_ends, owners)
             tries = arrays.spans(tf.ones_like(starts), tf.minimum(ends - starts, longest) + 1)
             tried_for = arrays.row_numbers(tries.splits)
-            ids = table.lookup(tf.strings.substr(joined, take(starts, tried_for), tries.values))
+            ids = table.lookup(strings.substrings(joined, take(starts, tried_for), tries.values))
             hits = tf.where(ids >= 0, tf.range(tf.size(ids)), take(tries.splits, tried_for))
             best = tf.math.unsorted_segment_max(hits, tried_for, tf.size(starts))
             ids, rests = take(ids, best), starts + take(tries.values, best)
             going = arrays.positions((ids >= 0) & (rests < ends))
             found = tf.concat([found, tf.stack([owners, starts, ids], axis=1)], 0)
-            return take(owners, going), take(rests, going), tf.ensure_shape(found, [None, 3])
+            return take(owners, going), take(rests, going), arrays.shaped(found, [None, 3])
 
-        too_long = tf.strings.length(words, "UTF8_CHAR") > self._max_word_chars
+        characters = arrays.splits_of(take(_STARTS_CHARACTER, strings.bytes_of(joined)))
+        too_long = arrays.lengths_of(take(characters, word_splits)) > self._max_word_chars
         owners = arrays.positions(~too_long)
         nothing = np.zeros([0, 3], np.int32)
         state = step(self._first, self._longest_first, owners, take(word_starts, owners), nothing)
@@ -66,8 +68,8 @@ class WordPieceEncoder(SubwordEncoder):
             shape_invariants=tuple(map(tf.TensorShape, ([None], [None], [None, 3]))),
         )
 
-        owners, starts, ids = tf.unstack(found, 3, axis=1)
-        unknown = too_long | (tf.math.unsorted_segment_min(ids, owners, tf.size(words)) < 0)
+        owners, starts, ids = (tf.gather(found, column, axis=1) for column in range(3))
+        unknown = too_long | (tf.math.unsorted_segment_min(ids, owners, arrays.count(words)) < 0)
         by_offset = arrays.put(
             tf.fill(word_splits[-1:], _NONE), starts, tf.where(take(unknown, owners), _NONE, ids)
         )

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from kerasvocab.graph import tables
+from kerasvocab.errors import VocabError
+from kerasvocab.graph import seam, tables
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.graph.rules import stop_words
 from kerasvocab.graph.word_encoders import DROP, WordEncoder
@@ -69,6 +70,8 @@ class _WordTable(WordEncoder):
 
 def _bucket(words: tf.Tensor, count: int) -> tf.Tensor:
     """As StringLookup hashes. TensorFlow promises never to change this function."""
+    if seam.is_portable():
+        raise VocabError("ONNX and LiteRT cannot hash unknown words. Leave `oov_buckets` out.")
     return tf.cast(tf.strings.to_hash_bucket_fast(words, count), tf.int32)
 
 

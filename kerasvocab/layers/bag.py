@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError, require_choice
-from kerasvocab.graph import arrays
+from kerasvocab.graph import arrays, seam
 from kerasvocab.inputs import sequences
 from kerasvocab.inputs.sequences import Sequences
 from kerasvocab.inputs.texts import Texts, map_batches
@@ -127,6 +127,10 @@ class BagOfTokens(OurLayer, Fingerprinted, keras.Layer):
             ids, splits = sequences.as_rows(inputs, mask)
             rows, columns = arrays.row_numbers(splits), tf.cast(ids, tf.int32)
             counts = tf.ones_like(columns)
+            if seam.is_portable():  # which has one text, and no sparse tensors
+                counts = tf.math.unsorted_segment_sum(tf.cast(counts, tf.float32), columns, size)
+                values = self._values(counts, tf.zeros([size], tf.int32), tf.range(size), splits)
+                return tf.cast(tf.where(counts > 0, values, 0.0), self.compute_dtype)[None]
             # A product adds up the entries of a cell, so it needs no counting where they are equal.
             if self.sparse or not feeds_dense or self.mode not in _ADDITIVE:
                 cells, _, counts = tf.unique_with_counts(arrays.pair_keys(rows, columns))

@@ -131,10 +131,10 @@ class VocabLookup(OurLayer, Fingerprinted, keras.Layer):
     def with_markers(self, ids: tf.RaggedTensor) -> tf.RaggedTensor:
         """Rows of its vocabulary's ids as this layer returns them, with start and end tokens."""
         if self.start or self.end:
-            column = [ids.nrows(), 1]
-            before = [tf.fill(column, self.vocab.start_id)] if self.start else []
-            after = [tf.fill(column, self.vocab.end_id)] if self.end else []
-            ids = tf.concat([*before, ids, *after], axis=1)
+            before, after = [self.vocab.start_id] * self.start, [self.vocab.end_id] * self.end
+            values, splits = arrays.framed(sequences.as_rows(ids), before, after)
+            splits = tf.cast(splits, ids.row_splits.dtype)
+            ids = tf.RaggedTensor.from_row_splits(values, splits, validate=False)
         return with_origin(ids, self.origin)
 
     @property

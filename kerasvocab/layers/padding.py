@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.graph import arrays
+from kerasvocab.graph import arrays, seam
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.layers.origin import Origin
 
@@ -39,23 +39,23 @@ class Padding:
         values, origin = rows.values, self.origin
         pad_value = self._pad_value(values.dtype)
         is_plain = self.padding == self.truncating == "post" and values.dtype == tf.int32
-        if origin and is_plain and origin.end_id is None:
+        if origin and is_plain and origin.end_id is None and not seam.is_portable():
             empty_id = origin.empty_id if self.fill_empty else None
             dense = _copy_rows(rows, width, int(pad_value), empty_id)
         else:
             extras = [pad_value, origin.empty_id if origin else pad_value]
             dense = _gather(values, extras, self._sources(rows, steps, mask))
         shape = [None, self.static_width]
-        return tf.ensure_shape(dense, [*shape, *values.shape[1:]]), tf.ensure_shape(mask, shape)
+        return arrays.shaped(dense, [*shape, *values.shape[1:]]), arrays.shaped(mask, shape)
 
     def mask(self, rows: Rows) -> tf.Tensor:
-        return tf.ensure_shape(self._grid(rows)[1], [None, self.static_width])
+        return arrays.shaped(self._grid(rows)[1], [None, self.static_width])
 
     def pad_like(self, labels: tf.Tensor, ids: Rows) -> tf.Tensor:
         """A flat tensor with one label for each id, cut and padded as the ids are, with zeros."""
         steps, mask, _ = self._grid(ids)
         dense = _gather(labels, [0, 0], self._sources(ids, steps, mask))
-        return tf.ensure_shape(dense, [None, self.static_width, *labels.shape[1:]])
+        return arrays.shaped(dense, [None, self.static_width, *labels.shape[1:]])
 
     def _kept(self, rows: Rows) -> tf.Tensor:
         lengths = arrays.lengths_of(rows.splits)

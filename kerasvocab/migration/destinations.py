@@ -26,9 +26,9 @@ def writer_for(path: str) -> Callable[[keras.Model, Migration], None]:
     if not path.endswith(".keras"):
         if os.path.splitext(path)[1].lower() in (".h5", ".hdf5", ".json", ".keras"):
             raise VocabError(
-                f"A model is written as a .keras file or a SavedModel folder, not as {path}."
+                f"{path} is no name for a model. Give a .keras, .onnx or .tflite file, or a folder."
             )
-        exporting.replacing_export(path)
+        exporting.require_writable(path)
         return lambda model, _: exporting.export(model, path)
     if files.exists(path):  # even an earlier migration may have been trained since
         raise VocabError(

@@ -20,7 +20,7 @@ from kerasvocab.graph.arrays import HOST
 from kerasvocab.interop import containers
 from kerasvocab.interop.containers import MAX_DECOMPRESSED_BYTES
 from kerasvocab.keras_compat import internals, loading_mends
-from kerasvocab.serving.exporting import graph_in, ops_of
+from kerasvocab.serving.saved_model import graph_in, ops_of
 from kerasvocab.util import extras, files
 
 _KERAS_MODULE = re.compile(

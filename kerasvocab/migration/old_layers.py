@@ -16,7 +16,7 @@ from kerasvocab.keras_compat import freezing, internals, loading_mends
 from kerasvocab.keras_compat.graphs import FlatGraph, HoldsModel, upstream
 from kerasvocab.models import masks
 from kerasvocab.models.activations import Activation, activation_behind
-from kerasvocab.serving.exporting import ops_of
+from kerasvocab.serving.saved_model import ops_of
 
 _UNSAFE_OPS = re.compile(
     r".*PyFunc.*|Debug.*|Print.*|.*(Dataset|File|Files|Reader|Summary|Checkpoint|Rpc|Send|Recv).*|"

@@ -174,8 +174,8 @@ def _export(
 ) -> None:
     if format != "tf_saved_model" and layers_of(model, VocabLookup):
         raise VocabError(
-            f"A model with a VocabLookup cannot be exported as {format!r}: only TensorFlow runs "
-            "its string ops. Export a SavedModel."
+            f"A model with a VocabLookup cannot be exported as {format!r}: that has no "
+            'string ops. Use kv.export(model, "model.onnx") or kv.export(model, "model.tflite").'
         )
     with contextlib.ExitStack() as stack:
         if layers_of(model, OurLayer):

@@ -55,7 +55,7 @@ def raw_texts(vocab: Vocab, longest: int = 40) -> list[str]:
     ]
 
 
-def made_up(like: AnyTensor | tf.TensorSpec, samples: Sequence[str]) -> AnyTensor:
+def made_up(like: AnyTensor | tf.TensorSpec, samples: Sequence[str | bytes]) -> AnyTensor:
     """A row for each sample, with the dtype and shape of `like`: the sample, or numbers."""
     dtype, inner = tf.as_dtype(like.dtype), [size or 1 for size in like.shape[1:]]
     if dtype == tf.string:

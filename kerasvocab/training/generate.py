@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError, require_count
-from kerasvocab.graph import arrays
+from kerasvocab.graph import arrays, seam
+from kerasvocab.graph.arrays import Rows
 from kerasvocab.graph.checks import plain_errors
 from kerasvocab.graph.tracing import Traced
 from kerasvocab.inputs import columns, texts
@@ -16,10 +17,17 @@ from kerasvocab.models.adoption import ChecksItself
 from kerasvocab.models.check import check
 from kerasvocab.models.plan import plan_of
 from kerasvocab.training import datasets
-from kerasvocab.training.next_token import NextToken
+from kerasvocab.training.generation import carrying
+from kerasvocab.training.generation.next_token import NextToken
+from kerasvocab.training.generation.search import NONE, Search
 from kerasvocab.training.signature import HasSignature
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util.progress import Progress
+
+_SETTINGS = (
+    *("max_tokens", "temperature", "top_k", "top_p", "beams", "allow_unknown", "seed"),
+    *("start_word", "end_word"),
+)
 
 
 @keras.saving.register_keras_serializable("kerasvocab")
@@ -27,7 +35,8 @@ class Generate(ChecksItself, HasSignature, keras.Model):
     """Takes prompts and returns the new text alone. Its export's output is `text`.
 
     A row stops at its vocabulary's end token, or after `max_tokens`. The model sees the last
-    `max_len` tokens. Pad and start tokens are never chosen.
+    `max_len` tokens. Pad and start tokens are never chosen. A recurrent model carries its state
+    from token to token.
 
     Args:
         model: It scores the next token, after each step or after the last. A sole input
@@ -36,6 +45,10 @@ class Generate(ChecksItself, HasSignature, keras.Model):
         max_tokens: The most tokens to add.
         temperature: 0 takes the likeliest token. Above 0, tokens are drawn, more freely the higher.
         top_k: Draw among this many of the likeliest tokens only.
+        top_p: Draw among the fewest likeliest tokens whose probabilities add up to this.
+        beams: Above 1, follow this many of the likeliest sequences, and return the best. Their
+            log-probabilities are divided by ((5 + length) / 6) ** 0.6, or short ones would win.
+        allow_unknown: Let the unknown token be chosen too.
         seed: With one, the same batch always gives the same texts.
         start_word, end_word: For an old model whose texts began and ended with ordinary words, such
             as "sos" and "eos". The first goes before the text so far, and the second stops a row.
@@ -57,6 +70,9 @@ class Generate(ChecksItself, HasSignature, keras.Model):
         max_tokens: int,
         temperature: float = 0.0,
         top_k: int | None = None,
+        top_p: float | None = None,
+        beams: int = 1,
+        allow_unknown: bool = False,
         seed: int | None = None,
         start_word: str | None = None,
         end_word: str | None = None,
@@ -68,6 +84,16 @@ class Generate(ChecksItself, HasSignature, keras.Model):
         self.max_tokens = require_count("max_tokens", max_tokens)
         self.temperature = float(temperature)
         self.top_k = None if top_k is None else require_count("top_k", top_k)
+        if top_p is not None and not (
+            isinstance(top_p, int | float | np.number) and 0 < top_p <= 1
+        ):
+            raise VocabError(f"`top_p` is a probability above 0, not {top_p!r}.")
+        self.top_p, self.allow_unknown = top_p and float(top_p), bool(allow_unknown)
+        self.beams = require_count("beams", beams)
+        if top_p and not temperature:
+            raise VocabError("`top_p` is for drawing tokens. Also give a `temperature`, such as 1.")
+        if self.beams > 1 and temperature:
+            raise VocabError("`beams` finds the likeliest text. Leave `temperature` out.")
         self.seed = None if seed is None else require_count("seed", seed, minimum=0)
         self.model = model
         self.start_word, self.end_word = start_word, end_word
@@ -98,7 +124,7 @@ class Generate(ChecksItself, HasSignature, keras.Model):
 
     def _in_graph(self, prompts: Tensors, first_row: int) -> tf.Tensor:
         """A loop that ran eagerly would take a hundred times as long."""
-        settings = (self.max_tokens, self.temperature, self.top_k, self.seed)
+        settings = tuple(getattr(self, name) for name in _SETTINGS)
         given = (prompts, tf.constant(first_row, tf.int64))
         with plain_errors():
             return self._traced.graph(*given, settings=settings)(*given)
@@ -137,56 +163,35 @@ class Generate(ChecksItself, HasSignature, keras.Model):
         """Tokenize and encode once, and then loop on ids."""
         model = self._next_token
         check(plan_of(self.model))
-        values = model.fixed_values(keras.tree.flatten(inputs))
-        prompt = values[model.ids]
-        rows = tf.range(tf.cast(prompt.nrows(), tf.int32))
-        starts = tf.cast(prompt.row_lengths(), tf.int32) - model.lookup.end
-        buffer = tf.pad(prompt.to_tensor(), [[0, 0], [0, self.max_tokens + 1]])
-        if self.seed is None:
-            key = tf.random.uniform([], maxval=1 << 62, dtype=tf.int64)
-        else:
-            key = tf.constant(self.seed % (1 << 31) << 31, tf.int64) + (
-                0 if first_row is None else first_row
-            )
-
-        def advance(
-            step: tf.Tensor, buffer: tf.Tensor, lengths: tf.Tensor, ended: tf.Tensor
-        ) -> tuple[tf.Tensor, ...]:
-            chosen = self._choose(
-                model.next_scores(values, buffer, lengths, bool(self.temperature)),
-                [key, tf.cast(step, tf.int64)],
-            )
-            ended |= tf.equal(chosen, model.stop_id)
-            buffer = tf.tensor_scatter_nd_update(buffer, tf.stack([rows, lengths], 1), chosen)
-            return step + 1, buffer, lengths + tf.cast(~ended, tf.int32), ended
-
-        _, buffer, lengths, _ = tf.while_loop(
-            lambda step, _, __, ended: (step < self.max_tokens) & ~tf.reduce_all(ended),
-            advance,
-            (0, buffer, starts, tf.zeros_like(rows, tf.bool)),
-            shape_invariants=tuple(map(tf.TensorShape, ([], [None, None], [None], [None]))),
+        if self.temperature and seam.is_portable():
+            raise VocabError("An ONNX or LiteRT file cannot draw tokens. Leave `temperature` out.")
+        model.needs_logits = bool(self.temperature) or self.beams > 1
+        fixed, prompts = model.prepared(keras.tree.flatten(inputs), self.beams)
+        search = Search(
+            *(self.max_tokens, self.temperature, self.top_k, self.top_p, self.beams),
+            model.allowed_ids(self.allow_unknown),
+            model.stop_id,
+            self._key(0 if first_row is None else first_row) if self.temperature else None,
         )
-        offsets = rows * tf.shape(buffer)[1]
-        places = arrays.spans(offsets + starts, offsets + lengths)
-        new = arrays.take(tf.reshape(buffer, [-1]), places.values)
-        return self._decoder(tf.RaggedTensor.from_row_splits(new, places.splits, validate=False))
+        written = search.start(prompts)
+        if carrying.can_carry(model):
+            written = carrying.Carrier(model, fixed, arrays.count(written.ended)).write(
+                search, written
+            )
+        else:
+            written = search.run(written, lambda ids, _: (model.scores_of_window(fixed, ids), ()))
+        best = written.tokens[:: self.beams, tf.shape(prompts)[1] :]
+        new = Rows(tf.reshape(best, [-1]), tf.range(arrays.count(best) + 1) * written.step)
+        return self._decoder.of_rows(arrays.keep(new, new.values != NONE))
 
-    def _choose(self, scores: tf.Tensor, seed: list[tf.Tensor]) -> tf.Tensor:
-        if not self.temperature:
-            return tf.argmax(scores, -1, tf.int32)
-        scores /= self.temperature
-        if self.top_k is None:
-            return tf.random.stateless_categorical(scores, 1, seed, tf.int32)[:, 0]
-        scores, ids = tf.math.top_k(scores, min(self.top_k, scores.shape[-1]))
-        drawn = tf.random.stateless_categorical(scores, 1, seed, tf.int32)
-        return tf.gather(ids, drawn[:, 0], batch_dims=1)
+    def _key(self, first_row: tf.Tensor | int) -> tf.Tensor:
+        if self.seed is None:
+            return tf.random.uniform([], maxval=1 << 62, dtype=tf.int64)
+        return tf.constant(self.seed % (1 << 31) << 31, tf.int64) + first_row
 
     def get_config(self) -> dict[str, object]:
         """The arguments, for saving."""
-        settings = {
-            name: getattr(self, name)
-            for name in ("max_tokens", "temperature", "top_k", "seed", "start_word", "end_word")
-        }
+        settings = {name: getattr(self, name) for name in _SETTINGS}
         return {
             "name": self.name,
             "model": keras.saving.serialize_keras_object(self.model),
@@ -196,5 +201,5 @@ class Generate(ChecksItself, HasSignature, keras.Model):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Generate":
         """The reverse of `get_config`."""
-        settings = dict(config)
+        settings = {"allow_unknown": True, **config}  # as format 2 did
         return cls(keras.saving.deserialize_keras_object(settings.pop("model")), **settings)

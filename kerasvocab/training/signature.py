@@ -5,6 +5,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
+from kerasvocab.graph import arrays
 from kerasvocab.inputs.columns import Tensors
 from kerasvocab.inputs.sequences import swap_time_and_batch
 from kerasvocab.models.outputs import Output
@@ -69,7 +70,7 @@ def widened(steps: tf.Tensor, output: Output, fill: float = 0, before: bool = Fa
     spare = max_len - tf.shape(steps)[1]
     sides = [[0, 0], [spare, 0] if before else [0, spare], *[[0, 0]] * (steps.shape.rank - 2)]
     blank = "" if steps.dtype == tf.string else tf.cast(fill, steps.dtype)
-    return tf.ensure_shape(
+    return arrays.shaped(
         tf.pad(steps, sides, constant_values=blank), [None, max_len, *steps.shape[2:]]
     )
 

@@ -18,6 +18,7 @@ Ranges = list[tuple[int, int]]
 LAST_POINT = 0x10FFFF
 MAX_REPEAT = 1000  # RE2's limit, on the product of nested counts
 MAX_RANGES = 60_000  # keeps the compiled program inside RE2's memory budget
+SINGLE_CHARACTER = (opcodes.LITERAL, opcodes.NOT_LITERAL, opcodes.ANY, opcodes.IN)
 UNSUPPORTED = {
     "ASSERT": "lookahead or lookbehind",
     "ASSERT_NOT": "lookahead or lookbehind",
@@ -64,11 +65,16 @@ def character_sets(pattern: str) -> list[CharacterSet]:
     return translator.character_sets
 
 
+def class_of(characters: str) -> str:
+    """In Python's syntax, where `any_of` has RE2's."""
+    return f"[{re.escape(characters)}]"
+
+
 def any_of(characters: str) -> str:
     return any_in([(ord(char), ord(char)) for char in sorted(set(characters))])
 
 
-def literal_rewrite(text: str) -> bytes:
+def _literal_rewrite(text: str) -> bytes:
     return text.replace("\\", "\\\\").encode("utf-8", "surrogatepass")
 
 
@@ -135,7 +141,7 @@ def _members(opcode: int, argument: Any, flags: int) -> Ranges:
     return _complement(ranges) if len(items) < len(argument) else ranges
 
 
-def _matched(opcode: int, argument: Any, flags: int) -> Ranges:
+def matched(opcode: int, argument: Any, flags: int) -> Ranges:
     ranges = _members(opcode, argument, flags)
     if not flags & re.IGNORECASE:
         return ranges
@@ -148,8 +154,6 @@ def _matched(opcode: int, argument: Any, flags: int) -> Ranges:
 
 
 class _Translator:
-    SINGLE_CHARACTER = (opcodes.LITERAL, opcodes.NOT_LITERAL, opcodes.ANY, opcodes.IN)
-
     def __init__(self, pattern: str) -> None:
         self.compiled = re.compile(pattern)
         self.parsed = parser.parse(pattern)
@@ -167,14 +171,14 @@ class _Translator:
         return pattern, self.rewrite(replacement)
 
     def rewrite(self, replacement: str) -> bytes:
-        parts = _template_parts(self.compiled, replacement)
+        parts = template_parts(self.compiled, replacement)
         if self.final_newline_groups and 0 in parts:
             raise _Refusal(r"it uses \g<0> together with $. Use \Z in place of $")
         parts = [self.group_numbers[part] if isinstance(part, int) else part for part in parts]
         parts += self.final_newline_groups
         if any(isinstance(part, int) and part > 9 for part in parts):
             raise _Refusal("a replacement can refer to the first nine groups only")
-        return b"".join(b"\\%d" % p if isinstance(p, int) else literal_rewrite(p) for p in parts)
+        return b"".join(b"\\%d" % p if isinstance(p, int) else _literal_rewrite(p) for p in parts)
 
     def sequence(
         self, items: parser.SubPattern, flags: int, repeats: int, *, is_last: bool = False
@@ -190,8 +194,8 @@ class _Translator:
         return "".join(parts)
 
     def item(self, opcode: int, argument: Any, flags: int, repeats: int, is_last: bool) -> str:
-        if opcode in self.SINGLE_CHARACTER:
-            ranges = _matched(opcode, argument, flags)
+        if opcode in SINGLE_CHARACTER:
+            ranges = matched(opcode, argument, flags)
             self.character_sets.append(CharacterSet(ranges))
             self.range_count += len(ranges) * repeats
             if self.range_count > MAX_RANGES:
@@ -217,7 +221,7 @@ class _Translator:
             repeated = self.repeat(*argument, flags=flags, repeats=repeats)
             least, most, body = argument
             is_run = least <= 1 and most == opcodes.MAXREPEAT and repeats == 1 and not lazy
-            if is_run and len(body) == 1 and body[0][0] in self.SINGLE_CHARACTER:
+            if is_run and len(body) == 1 and body[0][0] in SINGLE_CHARACTER:
                 self.character_sets[-1] = self.character_sets[-1]._replace(is_run=True)
             return repeated + lazy
         if opcode is opcodes.AT:
@@ -268,7 +272,7 @@ class _Translator:
         if opcode is not opcodes.MAX_REPEAT or argument[1] != opcodes.MAXREPEAT:
             return False
         (inner, inner_argument), *rest = argument[2]
-        if rest or inner not in self.SINGLE_CHARACTER:
+        if rest or inner not in SINGLE_CHARACTER:
             return False
         return any(first <= 10 <= last for first, last in _members(inner, inner_argument, flags))
 
@@ -277,7 +281,7 @@ class _Translator:
         return self.next_group - 1
 
 
-def _template_parts(compiled: re.Pattern[str], replacement: str) -> list[str | int]:
+def template_parts(compiled: re.Pattern[str], replacement: str) -> list[str | int]:
     """Literal strings and group numbers, in order."""
     parsed = parser.parse_template(replacement, compiled)
     if isinstance(parsed, list):

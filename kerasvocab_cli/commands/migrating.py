@@ -89,7 +89,7 @@ def _migrate_model(options: Namespace) -> list[str]:
     model = migration.model
     if options.generate:
         words = {"start_word": options.start_word, "end_word": options.end_word}
-        model = kv.Generate(model, max_tokens=options.generate, **words)
+        model = kv.Generate(model, max_tokens=options.generate, allow_unknown=True, **words)
     write(model, migration)
     return migration.lines()
 

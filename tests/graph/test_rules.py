@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from support import AWKWARD, any_text, batches, is_same_in_this_python
+from support import any_text, batches, is_same_in_this_python, noise
 
 import kerasvocab as kv
 from kerasvocab.graph import utf8
@@ -44,11 +44,6 @@ RULES = {
     "bar": kv.TextRules.keras(separator="|", filters=".", ngrams=2, normalize="NFC"),
     "characters": kv.TextRules(split="characters"),
 }
-
-
-def noise(count, seed=0):
-    pick = random.Random(seed)
-    return ["".join(pick.choices(AWKWARD, k=pick.randrange(9))) for _ in range(count)]
 
 
 @pytest.fixture(scope="module", params=RULES)

@@ -10,7 +10,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 import kerasvocab as kv
 from kerasvocab.keras_compat import cudnn
-from kerasvocab.serving.exporting import ops_of
+from kerasvocab.serving.saved_model import ops_of
 
 
 @pytest.fixture(params=["cpu", "cuda", "rocm"])

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers
-from support import CORPUS, TEXTS, assert_close, signature_of
+from support import TEXTS, assert_close, signature_of
 
 import kerasvocab as kv
+from kerasvocab.training.generation.carrying import can_carry
 
 PROMPTS = ["good film", "the plot was bad and the music", "", "zzz"]
 
@@ -39,11 +40,27 @@ def greedy(vocab, scores_after, ids, count):
     new = []
     for _ in range(count):
         scores = np.array(scores_after(ids + new))
-        scores[[vocab.pad_id, vocab.start_id]] = -np.inf
+        scores[barred(vocab)] = -np.inf
         if scores.argmax() == vocab.end_id:
             break
         new.append(int(scores.argmax()))
     return vocab.decode(new)
+
+
+def barred(vocab):
+    return [id for id in (vocab.pad_id, vocab.start_id, vocab.unk_id) if id is not None]
+
+
+def beam_search(vocab, scores_after, ids, count, width):
+    beams = [(0.0, [])]
+    for _ in range(count):
+        longer = [beam for beam in beams if vocab.end_id in beam[1]]
+        for total, new in (beam for beam in beams if beam not in longer):
+            chances = tf.nn.log_softmax(scores_after(ids + new)).numpy()
+            allowed = set(range(len(vocab))) - set(barred(vocab))
+            longer += [(total + chances[id], [*new, id]) for id in allowed]
+        beams = sorted(longer, key=lambda x: -x[0] / ((5 + len(x[1])) / 6) ** 0.6)[:width]
+    return vocab.decode(beams[0][1])
 
 
 @pytest.fixture(scope="module")
@@ -66,28 +83,101 @@ def test_the_loss_is_that_of_each_next_token(marked, is_translator):
         model.fit(x, [f"a {text}" for text in TEXTS], verbose=0)
 
 
-@pytest.mark.parametrize(
-    ("kind", "options"),
-    [
-        ("word", {}),
-        ("word", {"each_step": False, "max_len": 4, "padding": "pre", "activation": "softmax"}),
-        ("char", {"max_len": 5}),
-    ],
-)
-def test_greedy_output_equals_the_plain_loop(marked, kind, options):
-    vocab = marked if kind == "word" else kv.build_vocab(CORPUS, kind=kind).with_start_end()
-    model = language_model(vocab, **options)
-    embedding, gru, dense = model.layers[-3:]
-    dense.bias.assign_add(3.0 * np.isin(range(len(vocab)), [vocab.pad_id, vocab.start_id]))
+def stacked(x, _):
+    first = layers.LSTM(6, return_sequences=True)(x)
+    return layers.GRU(6, return_sequences=True)(layers.Concatenate()([x, layers.Dense(5)(first)]))
 
-    def scores_after(ids):
-        window = [vocab.start_id, *ids[1 - options.get("max_len", 99) :]]
-        scores = dense(gru(embedding(tf.constant([window]))))[0]
-        return scores[-1] if gru.return_sequences else scores
 
-    expected = [greedy(vocab, scores_after, vocab.encode(prompt), 5) for prompt in PROMPTS]
-    assert any(expected)
-    assert kv.Generate(model, max_tokens=5).predict(PROMPTS, 3).tolist() == expected
+def attending(x, source):
+    context, *state = layers.LSTM(6, return_sequences=True, return_state=True)(source)
+    x = layers.LSTM(6, return_sequences=True)(x, initial_state=state)
+    x = layers.LayerNormalization()(layers.Add()([x, layers.MultiHeadAttention(1, 4)(x, context)]))
+    return layers.SimpleRNN(6, return_sequences=True)(x)
+
+
+def causal(x, _):
+    return layers.Add()([x, layers.MultiHeadAttention(1, 4)(x, x, use_causal_mask=True)])
+
+
+# The body, whether the state is carried, whether there is a start token, and the pad's settings.
+BODIES = {
+    "gru": (lambda x, _: layers.GRU(6, return_sequences=True)(x), True, False, {}),
+    "stacked": (stacked, True, True, {"max_len": 5, "pad_to": "longest"}),
+    "last step": (lambda x, _: layers.GRU(6)(x), True, False, {"max_len": 4, "padding": "pre"}),
+    "translator": (attending, True, True, {"max_len": 4}),
+    "transformer": (causal, False, True, {"max_len": 5}),
+    "both ways": (
+        lambda x, _: layers.Bidirectional(layers.GRU(4))(x),
+        False,
+        False,
+        {"max_len": 4},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_greedy_and_beam_search_equal_plain_loops(marked, name):
+    body, is_carried, start, padding = BODIES[name]
+    text, source = (keras.Input((), dtype="string", name=n) for n in ("text", "source"))
+    padded = kv.MaskedPad(**padding, truncating="pre")(kv.VocabLookup(marked, start=start)(text))
+    context = kv.VocabEmbedding(marked, 6)(kv.MaskedPad()(kv.VocabLookup(marked)(source)))
+    x = body(kv.VocabEmbedding(marked, 6)(padded), context)
+    inputs = [source, text] if name == "translator" else text
+    model = randomized(kv.TextModel(inputs, [layers.Dense(len(marked))(x), x]))
+    model.layers[-1].bias.assign_add(3.0 * np.isin(range(len(marked)), barred(marked)))
+    run = tf.function(
+        lambda *texts: model(list(texts) if len(texts) > 1 else texts[0])[0], autograph=False
+    )
+
+    def after(prompt):
+        def scores_after(ids):
+            texts = [prompt] * (name == "translator") + ["||".join(marked.tokens[n] for n in ids)]
+            scores = run(*(tf.constant([each]) for each in texts))[0]
+            kept = min(max(len(ids) + start, 1), padding.get("max_len", 99))
+            return scores[kept - 1] if scores.ndim == 2 else scores
+
+        return scores_after, [] if name == "translator" else marked.encode(prompt)
+
+    generator = kv.Generate(model, max_tokens=9)
+    assert can_carry(generator._next_token) == is_carried
+    expected = [greedy(marked, *after(prompt), 9) for prompt in PROMPTS]
+    assert max(text.count("||") for text in expected) > 5
+    assert (
+        generator.predict(PROMPTS, 4).tolist() == generator.predict(PROMPTS, 1).tolist() == expected
+    )
+    if name in ("stacked", "translator", "transformer"):
+        expected = [beam_search(marked, *after(prompt), 6, 3) for prompt in PROMPTS]
+        assert kv.Generate(model, max_tokens=6, beams=3).predict(PROMPTS).tolist() == expected
+
+
+def constant_model(vocab, chances):
+    model, logits = language_model(vocab), np.full(len(vocab), -30.0)
+    logits[[vocab[token] if isinstance(token, str) else token for token in chances]] = np.log(
+        [*chances.values()]
+    )
+    model.layers[-1].set_weights([np.zeros((6, len(vocab))), logits])
+    return model
+
+
+def test_top_p_draws_among_the_fewest_tokens_that_reach_it(marked):
+    model = constant_model(marked, {"good": 0.5, "bad": 0.3, "film": 0.15, "the": 0.05})
+    generator = kv.Generate(model, max_tokens=20, temperature=1, top_p=0.7, seed=0)
+    words = "||".join(generator.predict([""] * 100)).split("||")
+    assert set(words) == {"good", "bad"}
+    assert words.count("good") / 2000 == pytest.approx(0.5 / 0.8, abs=0.04)
+    for options in ({"top_p": 0.7}, {"beams": 2, "temperature": 1}):
+        with pytest.raises(kv.VocabError, match="`temperature`"):
+            kv.Generate(model, max_tokens=1, **options)
+
+
+def test_the_unknown_token_is_chosen_only_on_request_or_as_stored(marked):
+    generator = kv.Generate(constant_model(marked, {marked.unk_id: 0.6, "good": 0.4}), max_tokens=1)
+    assert generator.predict([""]).tolist() == ["good"]
+    config = generator.get_config()
+    del config["allow_unknown"]
+    assert kv.Generate.from_config(config).allow_unknown
+    generator.allow_unknown = True
+    assert generator.predict([""]).tolist() == ["<UNK>"]
 
 
 def test_a_translator_stops_each_row_saves_and_exports(marked, tmp_path):

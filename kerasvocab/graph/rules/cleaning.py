@@ -2,16 +2,16 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Collection, Sequence
 
-import numpy as np
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, tracing, utf8
+from kerasvocab.graph import arrays, seam, strings, tracing, utf8
 from kerasvocab.graph.rules import normalize
 from kerasvocab.graph.rules.untouched import untouched_characters
 from kerasvocab.rules import SUBWORD_SPLITS, TextRules
-from kerasvocab.unicode import patterns, token_bytes, unicode_tables
+from kerasvocab.unicode import patterns, simple_patterns, token_bytes, unicode_tables
 
 CHUNK_BYTES = 1 << 17
 _UNCHANGED = TextRules(normalize=None, lowercase=False)
@@ -35,37 +35,56 @@ def substituted(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
     return texts
 
 
+def reach(rules: TextRules, longest_stemmed: int, from_end: bool) -> int | None:
+    """How many bytes of a prepared text can change if the raw text goes on. None: any number.
+
+    It is for the substitutions that `simple_patterns` knows.
+    """
+    pairs = [
+        simple_patterns.parsed(*pair) for pair in (*rules.raw_substitutions, *rules.substitutions)
+    ]
+    if from_end and any(pattern.can_overlap for pattern in pairs):
+        return None
+    is_subword = rules.split in SUBWORD_SPLITS and rules != without_cleaning(rules)
+    if not (
+        pairs or rules.stop_words_first or rules.pieces_first or rules.prefix_space or is_subword
+    ):
+        return 0
+    longest = max([longest_stemmed, *map(len, rules.stop_words)])
+    characters = 64 + longest
+    for pattern in pairs:  # each may be cut short, and may lengthen what the earlier ones changed
+        read = max(len(pattern.classes), pattern.least_run)
+        written = sum(read if part is None else len(part) for part in pattern.replacement)
+        characters = math.ceil((characters + read) * max(1, written / read))
+    return min(4 * (characters + longest), 1 << 27)
+
+
 def _substituted(
     texts: tf.Tensor, pairs: Sequence[tuple[str, str]], before: TextRules
 ) -> tf.Tensor:
     # Cleaning runs again afterwards, so what the patterns cannot notice may wait until then.
     readers, written = zip(*pairs, strict=True)
     texts = clean_texts(texts, before, readers if "".join(written).isascii() else None)
-    for pair in pairs:
-        pattern, rewrite = patterns.translate(*pair)
-        texts = tf.raw_ops.StaticRegexReplace(input=texts, pattern=pattern, rewrite=rewrite)
-    return texts
+    return strings.replaced(texts, *pairs)
 
 
 def with_changed_pieces(texts: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
     """`" ".join(filter(None, map(change, text.split())))`, where `change` takes all at once."""
     spaces = unicode_tables.characters(unicode_tables.UNICODE, "space").replace(" ", "")
-    texts = tf.strings.regex_replace(texts, patterns.any_of(spaces), " ")
-    places, pieces, _ = tf.raw_ops.StringSplitV2(input=texts, sep="")
-    at = arrays.positions((pieces := change(pieces)) != "")
-    rows, count = arrays.take(places[:, 0], at), tf.size(texts)
-    return tf.strings.unsorted_segment_join(arrays.take(pieces, at), rows, count, separator=" ")
+    pieces, splits = strings.split(strings.replaced(texts, (patterns.class_of(spaces), " ")), b" ")
+    pieces = change(pieces)
+    return strings.join(arrays.keep(arrays.Rows(pieces, splits), strings.lengths(pieces)), b" ")
 
 
 def _without_stop_words(texts: tf.Tensor, words: Collection[str], case: TextRules) -> tf.Tensor:
     """Pieces and stop words are compared as `case` cleans them."""
     with tf.init_scope():
         listed = arrays.string_tensor(list(map(token_bytes.to_bytes, words)))
-        listed = np.unique(clean_texts(listed, case).numpy())
+        listed = sorted(set(clean_texts(listed, case).numpy()))
 
     def dropped(pieces: tf.Tensor) -> tf.Tensor:
         compared = clean_texts(pieces, case) if case.lowercase and not case.pieces_first else pieces
-        return tf.where(arrays.is_among(compared, tf.constant(listed, tf.string)), "", pieces)
+        return strings.chosen(~strings.is_among(compared, listed), pieces, None)
 
     return with_changed_pieces(texts, dropped)
 
@@ -83,6 +102,8 @@ def clean_texts(
         lowercase=rules.lowercase,
         split=rules.split if rules.split in SUBWORD_SPLITS else "words",
     )
+    if seam.is_portable():
+        return _in_full(texts, only_cleaning)
     untouched = patterns.any_in(untouched_characters(only_cleaning, readers))
     at = arrays.positions(arrays.may_be_beyond_ascii(texts))
     is_plain = tf.strings.regex_full_match(arrays.take(texts, at), untouched + "*")
@@ -96,12 +117,13 @@ def clean_texts(
     )
 
 
+def _in_full(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
+    return utf8.encode(normalize.clean(utf8.decode(texts), rules))
+
+
 @functools.lru_cache(maxsize=32)
 def _cleaner(rules: TextRules) -> tracing.Traced[tf.Tensor]:
-    def clean(texts: tf.Tensor) -> tf.Tensor:
-        return utf8.encode(normalize.clean(utf8.decode(texts), rules))
-
-    return tracing.subgraph(lambda texts: _in_chunks(clean, texts))
+    return tracing.subgraph(lambda texts: _in_chunks(lambda part: _in_full(part, rules), texts))
 
 
 def _in_chunks(clean: Callable[[tf.Tensor], tf.Tensor], texts: tf.Tensor) -> tf.Tensor:

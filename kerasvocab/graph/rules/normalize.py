@@ -109,7 +109,7 @@ class _NormalForm:
         self._decompose = Expansion(decompositions)
 
         pairs = np.array(sorted(table["compositions"] + hangul), np.int64)
-        self._pair_keys = np.append((pairs[:, 0] << 32) + pairs[:, 1], np.iinfo(np.int64).max)
+        self._pair_keys = np.append((pairs[:, 0] << 32) + pairs[:, 1], POINT_COUNT << 32)
         self._composites = np.append(pairs[:, 2], 0).astype(np.int32)
         traits = np.zeros(POINT_COUNT, np.int32)  # twice the combining class, plus 1 if it composes
         marks, classes = np.transpose(table["combining"])
@@ -145,19 +145,18 @@ class _NormalForm:
 
     def _decompose_in_order(self, points: tf.Tensor) -> tf.Tensor:
         points = self._decompose(points)
-        return _sort_marks(points, self._traits(points) // 2)
+        return _sort_marks(points, arrays.shifted_right(self._traits(points), 1))
 
     def _compose_once(self, points: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Join each starter with the first character that it can take."""
         traits = self._traits(points)
-        classes = traits // 2
+        classes = arrays.shifted_right(traits, 1)
         before = arrays.previous(classes)
         at = arrays.positions(~arrays.is_even(traits) & ((before == 0) | (before < classes)))
         starters = arrays.take(arrays.latest(classes == 0), at - 1)
         keys = arrays.pair_keys(arrays.take(points, starters), arrays.take(points, at))
-        pair_keys = tf.constant(self._pair_keys)
-        slots = arrays.search(pair_keys, keys)
-        found = arrays.positions(arrays.take(pair_keys, slots) == keys)
+        slots, is_pair = arrays.find(self._pair_keys, keys)
+        found = arrays.positions(is_pair)
         owners = tf.pad(arrays.take(starters, found), [[1, 0]], constant_values=-1)
         found = arrays.take(found, arrays.positions(arrays.lengths_of(owners)))
         composites = arrays.take(self._composites, arrays.take(slots, found))

@@ -33,7 +33,7 @@ class PointMap:
         return cls(values)
 
     def __call__(self, points: tf.Tensor) -> tf.Tensor:
-        shifts = arrays.take(self._shifts, tf.bitwise.right_shift(points, _BLOCK_BITS))
+        shifts = arrays.take(self._shifts, arrays.shifted_right(points, _BLOCK_BITS))
         return arrays.take(self._values, points + shifts)
 
 

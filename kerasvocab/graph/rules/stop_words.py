@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.graph import arrays
+from kerasvocab.graph import arrays, strings
 from kerasvocab.graph.rules import cleaning
 from kerasvocab.graph.rules.splitting import splitter_for
 from kerasvocab.rules import TextRules
@@ -25,13 +25,13 @@ def cleaned(rules: TextRules) -> list[bytes]:
 
 
 def is_kept(words: tf.Tensor, rules: TextRules) -> tf.Tensor:
-    return ~arrays.is_among(words, _stop_words(rules))
+    return ~strings.is_among(words, _stop_words(rules))
 
 
 @functools.lru_cache(maxsize=32)
-def _stop_words(rules: TextRules) -> tf.Tensor:
+def _stop_words(rules: TextRules) -> list[bytes]:
     with tf.init_scope():
-        return arrays.string_tensor(sorted(set(cleaned(rules))))
+        return sorted(set(cleaned(rules)))
 
 
 def require_matchable(rules: TextRules) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.graph import arrays, tables
+from kerasvocab.graph import arrays, strings, tables
 from kerasvocab.graph.arrays import Rows, put, take
 from kerasvocab.spec.lexicon import Verbatim
 from kerasvocab.unicode import patterns, unicode_tables
@@ -27,14 +27,13 @@ class VerbatimTokens(tf.Module):
         self._ids, self._strips_left, self._strips_right = np.array(
             [t for _, t in spelled], np.int32
         ).T
-        self._is_first_byte = np.isin(np.arange(256), [text[0] for text, _ in spelled])
+        self._is_first_byte = np.isin(np.arange(256), [text[0] for text, _ in spelled]).astype(
+            np.int32
+        )
 
     def __call__(self, texts: tf.Tensor, encode: Callable[[tf.Tensor], Rows]) -> Rows:
         """Encode the stretches between the tokens, and put the tokens' ids between them."""
-        joined, text_splits = (
-            tf.strings.reduce_join(texts),
-            arrays.splits_of(tf.strings.length(texts)),
-        )
+        joined, text_splits = strings.joined(texts), arrays.splits_of(strings.lengths(texts))
         starts, rows, numbers = self._find(joined, text_splits)
         first_stretches = arrays.search(rows, tf.range(tf.size(text_splits))) + tf.range(
             tf.size(text_splits)
@@ -44,17 +43,16 @@ class VerbatimTokens(tf.Module):
         begins = put(zeros, first_stretches[:-1], text_splits[:-1])
         begins = put(begins, before + 1, starts + take(self._lengths, numbers))
         ends = put(put(zeros, first_stretches[1:] - 1, text_splits[1:]), before, starts)
-        stretches = tf.strings.substr(joined, begins, ends - begins)
+        stretches = strings.substrings(joined, begins, ends - begins)
 
-        space = patterns.any_of(unicode_tables.characters(unicode_tables.TOKENIZERS, "space"))
+        space = patterns.class_of(unicode_tables.characters(unicode_tables.TOKENIZERS, "space"))
         for strips, side, pattern in [
-            (self._strips_left, before, space + r"+\z"),
+            (self._strips_left, before, space + r"+\Z"),
             (self._strips_right, before + 1, rf"\A{space}+"),
         ]:
             at = take(side, arrays.positions(take(strips, numbers)))
-            stretches = put(
-                stretches, at, tf.strings.regex_replace(take(stretches, at), pattern, "")
-            )
+            if strips.any():
+                stretches = put(stretches, at, strings.replaced(take(stretches, at), (pattern, "")))
 
         # Each stretch and each token is one slot, to be replaced by its ids or left as it is.
         slots = (
@@ -73,29 +71,17 @@ class VerbatimTokens(tf.Module):
     def _find(
         self, joined: tf.Tensor, text_splits: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        data = tf.cast(tf.io.decode_raw(joined, tf.uint8), tf.int32)
+        data = strings.bytes_of(joined)
         starts = arrays.positions(take(self._is_first_byte, data))
         rows = arrays.search(text_splits, starts + 1) - 1
         room = take(text_splits, rows + 1) - starts
         numbers = -tf.ones_like(starts)
         for length in np.unique(self._lengths):
-            tried = tf.strings.substr(joined, starts, tf.minimum(room, length))
+            tried = strings.substrings(joined, starts, tf.minimum(room, int(length)))
             numbers = tf.maximum(numbers, self._numbers.lookup(tried))
         found = arrays.positions(numbers >= 0)
         begins = take(starts, found)
         ends = begins + take(self._lengths, take(numbers, found))
         overlap = tf.reduce_any(ends[:-1] > begins[1:])
-        found = arrays.when(overlap, lambda at: take(at, _leftmost(begins, ends)), found)
+        found = arrays.when(overlap, lambda at: take(at, arrays.leftmost(begins, ends)), found)
         return take(starts, found), take(rows, found), take(numbers, found)
-
-
-def _leftmost(starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
-    """The first match, the first after its end, and so on. Each round doubles the stride."""
-    count = tf.size(starts)
-    chain, _ = tf.while_loop(
-        lambda chain, _: chain[-1] < count,
-        lambda chain, jump: (tf.concat([chain, take(jump, chain)], 0), take(jump, jump)),
-        (tf.zeros([1], tf.int32), tf.concat([arrays.search(starts, ends), [count]], 0)),
-        shape_invariants=(tf.TensorShape([None]), tf.TensorShape([None])),
-    )
-    return take(chain, arrays.positions(chain < count))

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, tracing
+from kerasvocab.graph import arrays, seam, strings, tracing
 from kerasvocab.graph.arrays import Rows, take
 from kerasvocab.graph.rules.normalize import stable_characters
+from kerasvocab.graph.rules.point_maps import single
 from kerasvocab.unicode import patterns, unicode_tables
+from kerasvocab.unicode.patterns import Ranges
 
 _BYTES_A_TOKEN = 7  # a first guess, which suits English words
 _NEAR_BYTES = 12
@@ -27,50 +29,61 @@ class Limit(NamedTuple):
     from_end: bool
 
 
-@functools.cache
-def _stable() -> str:
-    """Matches a text that has one of the `stable_characters`. Others need a longer excerpt."""
-    return rf"\C*{patterns.any_in(stable_characters())}\C*"
+_stable = functools.cache(stable_characters)
 
 
 @functools.cache
-def _between_words(from_end: bool) -> str:
-    """Matches a text in which a word surely ends. The groups hold the side that is kept."""
-    common = stable_characters()
-    others = patterns.without(common, unicode_tables.load(unicode_tables.TOKENIZERS)["letter"])
-    letter = patterns.any_in(patterns.without(common, [*others, (0xFB50, 0xFDFB)]))
-    after_letter = r"[ \n,，。、]"
-    if from_end:
-        return rf"(?s)\A\C*?(?:[!-~]( \C*)|{letter}({after_letter}\C*))\z"
-    return rf"(?s)\A(?:(\C*{letter}){after_letter}|(\C*[!-~]) )\C*\z"
+def _word_ends() -> list[tuple[Ranges, Ranges]]:
+    """Pairs of classes between whose characters a word surely ends."""
+    others = patterns.without(_stable(), unicode_tables.load(unicode_tables.TOKENIZERS)["letter"])
+    letters = patterns.without(_stable(), [*others, (0xFB50, 0xFDFB)])
+    return [(letters, single("\n ,、。，")), ([(ord("!"), ord("~"))], single(" "))]
+
+
+class WholeTextSteps(NamedTuple):
+    """Steps that may run on an excerpt, as only `reach` bytes of the result depend on the cut."""
+
+    run: Callable[[tf.Tensor], tf.Tensor]
+    reach: int
 
 
 def encode_excerpts(
-    texts: tf.Tensor, limit: Limit, reach: int | None, encode: Callable[[tf.Tensor], Rows]
+    texts: tf.Tensor,
+    limit: Limit,
+    reach: int | None,
+    encode: Callable[[tf.Tensor], Rows],
+    steps: WholeTextSteps | None = None,
 ) -> tuple[Rows, tf.Tensor]:
     """Rows that hold the needed tokens and maybe more, and the excerpts that they come from.
 
     `reach` is that of the word encoder.
     """
     needed = limit.tokens + (0 if reach is None else reach + _NEAR_TOKENS)
-    first_size = min(needed * _BYTES_A_TOKEN, 1 << 28)
+    first_size = min(needed * _BYTES_A_TOKEN + (steps.reach if steps else 0), 1 << 28)
 
     def attempt(whole: tf.Tensor, size: tf.Tensor | int) -> tuple[Rows, tf.Tensor, tf.Tensor]:
         """The rows, the excerpts, and the places of those that are too short."""
-        lengths = tf.strings.length(whole)
-        excerpts, is_whole = _end_of(whole, size, limit.from_end), lengths <= size
+        excerpts, is_whole = (
+            strings.end_of(whole, size, limit.from_end),
+            strings.lengths(whole) <= size,
+        )
+        if steps:
+            excerpts = steps.run(excerpts)
+            sure = tf.maximum(strings.lengths(excerpts) - tf.where(is_whole, 0, steps.reach), 0)
+            excerpts = strings.end_of(excerpts, sure, limit.from_end)
         if reach is None:  # a word's tokens depend on all of it, so the cut moves to a word's end
-            pattern, long = _between_words(limit.from_end), tf.where(is_whole, "", excerpts)
-            is_safe = tf.strings.regex_full_match(long, pattern)
-            excerpts = tf.where(
-                is_whole, excerpts, tf.strings.regex_replace(long, pattern, r"\1\2")
-            )
+            long = strings.chosen(~is_whole, excerpts, None)
+            words, is_safe = strings.cut_between(long, _word_ends(), limit.from_end)
+            excerpts = strings.chosen(is_whole, excerpts, words)
         else:
-            edge = _end_of(excerpts, _NEAR_BYTES, not limit.from_end)
-            is_safe = tf.strings.regex_full_match(edge, _stable())
+            edge = strings.end_of(excerpts, _NEAR_BYTES, not limit.from_end)
+            is_safe = strings.holds(edge, _stable())
         found = encode(excerpts)
         is_done = is_whole | (is_safe & (arrays.lengths_of(found.splits) >= needed))
         return found, excerpts, tf.where(~is_done)
+
+    if seam.is_portable():
+        return _until_long_enough(texts, first_size, attempt)
 
     @tracing.subgraph
     def lengthened(
@@ -99,9 +112,22 @@ def encode_excerpts(
     )
 
 
-def _end_of(texts: tf.Tensor, size: tf.Tensor | int, is_last: bool) -> tf.Tensor:
-    """The first or the last bytes of each."""
-    if not is_last:
-        return tf.strings.substr(texts, 0, size)
-    lengths = tf.strings.length(texts)
-    return tf.strings.substr(texts, tf.maximum(lengths - size, 0), lengths)
+def _until_long_enough(
+    text: tf.Tensor, first_size: int, attempt: Callable[..., tuple[Rows, tf.Tensor, tf.Tensor]]
+) -> tuple[Rows, tf.Tensor]:
+    """For a portable graph, which has one text, and room for one copy of the rules."""
+
+    def again(size: tf.Tensor, *_: object) -> tuple[object, ...]:
+        rows, excerpt, short = attempt(text, size)
+        found = tf.nest.map_structure(arrays.shaped, (rows, excerpt), shapes)
+        return tf.minimum(size, 1 << 28) * 3, tf.size(short) > 0, *found
+
+    nothing = (
+        Rows(tf.zeros([1], tf.int32), tf.zeros([2], tf.int32)),
+        strings.end_of(text, 1, False),
+    )
+    shapes = tf.nest.pack_sequence_as(nothing, [tf.TensorShape([None]), tf.TensorShape([2])] * 2)
+    start, scalar = (tf.constant(first_size), tf.constant(True), *nothing), tf.TensorShape([])
+    return tf.while_loop(
+        lambda _, is_short, *__: is_short, again, start, shape_invariants=(scalar, scalar, *shapes)
+    )[2:]

@@ -14,7 +14,7 @@ import itertools
 
 import tensorflow as tf
 
-from kerasvocab.graph import tracing
+from kerasvocab.graph import seam, tracing
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.graph.checks import require
 from kerasvocab.graph.rules.splitting import Splitter
@@ -54,6 +54,8 @@ class Routes(tf.Module):
         self._redo = tracing.subgraph(self._redone)
 
     def __call__(self, texts: tf.Tensor) -> Rows:
+        if seam.is_portable():  # the short cuts are made of string ops
+            return self._encode_in_full(texts)
         if not (self._quickest or self._pieces):
             with _within_limit(texts):
                 return self._in_full(tf.identity(texts))

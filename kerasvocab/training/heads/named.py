@@ -9,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from kerasvocab.errors import VocabError
-from kerasvocab.graph import arrays
+from kerasvocab.graph import arrays, seam, strings
+from kerasvocab.graph.arrays import Rows
 from kerasvocab.inputs import columns, sequences, texts
 from kerasvocab.inputs.columns import Batch, Targets
 from kerasvocab.models.activations import activation_behind
@@ -142,8 +143,11 @@ class Named(Head):
     def _has_numeric_names(self) -> bool:
         return all(isinstance(n, int) or n.lstrip("-").isdecimal() for n in self.names)
 
+    def _spellings(self) -> list[str]:
+        return [str(int(name)) if isinstance(name, int) else name for name in self.names]
+
     def _spelled(self) -> tf.Tensor:
-        return texts.as_tensor([str(int(n)) if isinstance(n, int) else n for n in self.names])
+        return texts.as_tensor(self._spellings())
 
     def _numbers(self, given: Batch, first_row: tf.Tensor | int, allows_blank: bool) -> Batch:
         """Numbers are names where the names are numbers, and else positions. A blank gives -1."""
@@ -216,6 +220,8 @@ class Named(Head):
         may_be_empty = answer.numbers.shape.rank > 1 or (self.is_one_of_many and self.threshold)
         if all(isinstance(name, int) for name in self.names) and not may_be_empty:
             labels = tf.gather(tf.constant(list(map(int, self.names)), tf.int64), answer.numbers)
+        elif seam.is_portable():
+            labels = self._as_lines(answer)
         else:
             with tf.device(arrays.HOST):
                 labels = tf.gather(tf.concat([[""], self._spelled()], 0), answer.numbers + 1)
@@ -223,8 +229,28 @@ class Named(Head):
         if answer.lengths is None:
             return added
         added |= {"start": answer.places.starts, "end": answer.places.ends} if answer.places else {}
-        wide = {name: signature.widened(steps, self.output) for name, steps in added.items()}
-        return {**wide, "length": answer.lengths}
+        has_steps = {name: part for name, part in added.items() if part.shape.rank > 1}
+        wide = {name: signature.widened(steps, self.output) for name, steps in has_steps.items()}
+        return {**added, **wide, "length": answer.lengths}
+
+    def _as_lines(self, answer: Answer) -> tf.Tensor:
+        """One text's names, joined by line feeds. A token without a name has an empty line."""
+        names = [b"", *map(texts.text_bytes, self._spellings())]
+        has_steps = answer.lengths is not None
+        if answer.numbers.shape.rank > 2:
+            raise VocabError("An ONNX or LiteRT file cannot give several labels for each token.")
+        if answer.numbers.shape.rank == 2 and any(b"\n" in name for name in names):
+            raise VocabError(
+                "An ONNX or LiteRT file parts labels by line feeds, and one holds a line feed."
+            )
+        numbers = tf.reshape(answer.numbers, [-1])
+        if answer.numbers.shape.rank == 2:
+            is_given = tf.range(tf.size(numbers)) < answer.lengths if has_steps else numbers >= 0
+            numbers = arrays.take(numbers, arrays.positions(is_given))
+        lines = arrays.take(strings.constant(names), numbers + 1)
+        return strings.returned(
+            strings.join(Rows(lines, tf.stack([0, arrays.count(lines)])), b"\n")
+        )
 
 
 def checked_names(labels: object) -> tuple[Name, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, utf8
+from kerasvocab.graph import arrays, strings, utf8
 from kerasvocab.graph.arrays import Rows, previous, take
 from kerasvocab.graph.rules import cleaning, normalize
 from kerasvocab.graph.rules.splitting.base import (
@@ -36,9 +36,10 @@ class Bert(Splitter):
     def fully_cleaned(self, texts: tf.Tensor) -> tf.Tensor:
         """As the normalizer of `tokenizers` leaves them."""
         controls = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"  # texts in ASCII are only lowercased
-        texts = tf.strings.regex_replace(super().fully_cleaned(texts), controls, "")
         spaces = unicode_tables.characters(self.rules.tables, "space").replace(" ", "")
-        return tf.strings.regex_replace(texts, patterns.any_of(spaces), " ")
+        return strings.replaced(
+            super().fully_cleaned(texts), (controls, ""), (patterns.class_of(spaces), " ")
+        )
 
     def clean_points(self, texts: tf.Tensor) -> tf.Tensor:
         return normalize.clean(utf8.decode(texts), dataclasses.replace(self.rules, normalize=None))

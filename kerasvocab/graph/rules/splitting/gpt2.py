@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, utf8
+from kerasvocab.graph import arrays, strings, utf8
 from kerasvocab.graph.arrays import following, previous
 from kerasvocab.graph.rules.splitting.base import (
     ASCII,
@@ -30,10 +30,7 @@ class Gpt2(Splitter):
 
     def prepare(self, texts: tf.Tensor) -> tf.Tensor:
         texts = self.fully_cleaned(super().prepare(texts))
-        if not self.rules.prefix_space:
-            return texts
-        first = tf.strings.substr(texts, 0, 1)
-        return tf.where((first == " ") | (first == ""), texts, " " + texts)
+        return strings.with_leading_space(texts) if self.rules.prefix_space else texts
 
     @property
     def _cleans(self) -> bool:

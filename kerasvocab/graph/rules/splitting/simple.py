@@ -4,7 +4,7 @@ import functools
 
 import tensorflow as tf
 
-from kerasvocab.graph import arrays, utf8
+from kerasvocab.graph import arrays, strings, utf8
 from kerasvocab.graph.arrays import Rows, previous
 from kerasvocab.graph.rules.point_maps import PointMap, single
 from kerasvocab.graph.rules.splitting.base import ASCII, LETTERS, Marks, Splitter, WordSplitter
@@ -36,16 +36,9 @@ class Separator(WordSplitter):
             return super().words(texts)
         texts = utf8.encode(self.clean_points(texts))
         if self.filters:
-            texts = tf.raw_ops.StaticRegexReplace(
-                input=texts,
-                pattern=patterns.any_of(self.filters),
-                rewrite=patterns.literal_rewrite(separator),
-            )
-        places, parts, _ = tf.raw_ops.StringSplitV2(
-            input=texts, sep=token_bytes.to_bytes(separator)
-        )
-        splits = arrays.splits_from_places(places, tf.size(texts))
-        return arrays.keep(Rows(parts, splits), parts != "")
+            written = separator.replace("\\", "\\\\")
+            texts = strings.replaced(texts, (patterns.class_of(self.filters), written))
+        return strings.split(texts, token_bytes.to_bytes(separator))
 
     def mark(self, points: tf.Tensor) -> Marks:
         """For a separator of one character."""
@@ -75,7 +68,7 @@ class Whole(Splitter):
     can_excerpt = False
 
     def words(self, texts: tf.Tensor) -> Rows:
-        return Rows(utf8.encode(self.clean_points(texts)), tf.range(tf.size(texts) + 1))
+        return Rows(utf8.encode(self.clean_points(texts)), tf.range(arrays.count(texts) + 1))
 
 
 class Characters(Splitter):

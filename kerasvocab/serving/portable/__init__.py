@@ -1,0 +1,1 @@
+"""The exports that need no TensorFlow: ONNX and LiteRT."""
