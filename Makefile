@@ -52,6 +52,7 @@ benchmarks: $(VENV)/with-test .venv-peers/with-peers
 	$(RUN) benchmarks/generation.py
 	$(RUN) benchmarks/bags.py
 	$(RUN) benchmarks/training.py
+	$(RUN) benchmarks/large_tables.py
 	$(RUN) benchmarks/subword_training.py
 	$(RUN) benchmarks/corpus_files.py
 	PYTHONPATH=.:examples .venv-peers/bin/python benchmarks/subword_encoding.py

@@ -27,7 +27,7 @@ def ratio(ours: Callable[[], Any], peer: Callable[[], Any], rounds: int) -> floa
 def seconds_of(runs: list[Callable[[], Any]], budget: float) -> list[float]:
     """Each one's median, over as many rounds as fit in about `budget` seconds."""
     times = _times(runs, 1)
-    if times[0][0] < budget / 2:  # a quick call is made often, and our graphs are traced by then
+    if times[0][0] < budget / 2:  # a quick call is made often
         times = _times(runs, 15)
     if rounds := min(int(budget / sum(seconds[-1] for seconds in times)), 200):
         times = _times(runs, rounds)

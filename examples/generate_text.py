@@ -1,7 +1,5 @@
 """A character-level language model whose export takes prompts and returns the text that follows."""
 
-import textwrap
-
 import keras
 import tensorflow as tf
 
@@ -30,8 +28,8 @@ def train(
 if __name__ == "__main__":
     from imdb_data import load_imdb
 
-    lines = [line for review in load_imdb()[0][::50] for line in textwrap.wrap(review, 64)]
-    generator = kv.Generate(train(lines), max_tokens=60, temperature=0.5)
+    reviews = load_imdb()[0][::50]  # each is learned whole, in windows of 64 characters
+    generator = kv.Generate(train(reviews), max_tokens=60, temperature=0.5)
     kv.export(generator, "served/generator/1")
     loaded = tf.saved_model.load("served/generator/1")
     print("This movie is" + loaded.serve(tf.constant(["This movie is"])).numpy()[0].decode())

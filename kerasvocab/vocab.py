@@ -12,7 +12,6 @@ import numpy as np
 from kerasvocab import growing
 from kerasvocab.counts import Counts, count
 from kerasvocab.errors import VocabError
-from kerasvocab.graph import tracing
 from kerasvocab.graph.decoder import Decoder
 from kerasvocab.graph.encoder import Encoder
 from kerasvocab.graph.offsets import Located, obstacle
@@ -250,7 +249,7 @@ class Vocab:
         return obstacle(self.lexicon) is None
 
     @functools.cached_property
-    def locator(self) -> tracing.Traced[Located]:
+    def locator(self) -> Callable[..., Located]:
         """The graph from texts to their tokens' places."""
         if found := obstacle(self.lexicon):
             raise VocabError(f"Tokens cannot be traced back to the text under {found}.")

@@ -240,3 +240,12 @@ def test_a_size_keeps_the_first_of_the_whole_ranking(texts, size):
     counts = kv.Counts(texts, rules=kv.TextRules.keras())
     cut = kv.build_vocab(texts, size=size, rules=counts.rules)
     assert cut.to_json() == kv.build_vocab(counts, size=size).to_json()
+
+
+@pytest.mark.parametrize("kind", ["word", "bpe"])
+def test_no_call_after_the_first_waits_for_a_graph(kind, monkeypatch):
+    vocab = kv.build_vocab(CORPUS, kind=kind)
+    first = vocab.encode("good")
+    monkeypatch.setattr(tf, "function", None)
+    assert all(vocab.encode("good") == first for _ in range(20))
+    assert len(vocab.encode([*AWKWARD, "good " * 40_000])) == len(AWKWARD) + 1

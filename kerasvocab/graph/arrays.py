@@ -29,7 +29,7 @@ def count(values: tf.Tensor) -> tf.Tensor:
 @has_portable_form
 def shaped(values: tf.Tensor, shape: Sequence[int | None]) -> tf.Tensor:
     """With a shape that TensorFlow could not work out."""
-    return tf.ensure_shape(values, shape)
+    return values if tf.executing_eagerly() else tf.ensure_shape(values, shape)
 
 
 @has_portable_form

@@ -62,7 +62,8 @@ class Encoder(tf.Module):
             self._ngrams = Ngrams(lexicon, splitter.words_hold_spaces) if rules.ngrams else None
             self.words = word_encoder(self._ngrams.words() if self._ngrams else lexicon)
             self._routes = Routes(splitter, self.words)
-        self._traced = tracing.on_host(self._encode_batch)
+        if self._ngrams:
+            self._with_ngrams = tracing.OnHost(self._ngrams).traced
 
     def __call__(self, texts: tf.Tensor, limit: Limit | None = None) -> tf.RaggedTensor:
         """With a `limit`, a row may lack the tokens beyond it."""
@@ -82,11 +83,10 @@ class Encoder(tf.Module):
                 return Rows(values, arrays.take(splits, texts.row_splits))
             separator = token_bytes.to_bytes(rules.separator)
             texts = tf.strings.reduce_join(texts, axis=-1, separator=separator)
-        if tf.executing_eagerly():
-            return self._traced(texts, limit=limit)
-        return self._encode_batch(strings.given(texts), limit)
+        with tf.device(arrays.HOST):
+            return self._encode_batch(strings.given(texts), limit)
 
-    def locator(self) -> tracing.Traced[offsets.Located]:
+    def locator(self) -> Callable[[tf.Tensor], offsets.Located]:
         return offsets.locator(self._cleaner.rules, self.words, self._routes.one_pass)
 
     def beginnings(self, texts: tf.Tensor, limit: Limit | None) -> tf.Tensor:
@@ -116,7 +116,7 @@ class Encoder(tf.Module):
         else:
             rows = self._verbatim(texts, encode) if self._verbatim else encode(texts)
         if self._ngrams:
-            rows = self._ngrams(rows)
+            rows = self._with_ngrams(rows)
             rows = arrays.keep(rows, rows.values >= 0) if self._ngrams.drops else rows
         size = 2 if seam.is_portable() else None
         return Rows(arrays.shaped(rows.values, [None]), arrays.shaped(rows.splits, [size]))

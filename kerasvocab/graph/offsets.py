@@ -5,6 +5,7 @@ into clusters that cleaning cannot reach across. Cleaning each by itself shows h
 it becomes, and so which raw characters each cleaned one comes from.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -63,15 +64,15 @@ def obstacle(lexicon: Lexicon) -> str | None:
 
 def locator(
     rules: TextRules, encoder: WordEncoder, one_pass: OnePassIds | None
-) -> tracing.Traced[Located]:
+) -> Callable[[tf.Tensor], Located]:
     in_full = tracing.subgraph(lambda texts: _in_full(texts, rules, encoder))
     if one_pass is None:
-        return in_full
+        return in_full.traced
 
     def locate(texts: tf.Tensor) -> Located:
         if seam.is_portable():
             return in_full(texts)
-        words = one_pass.words(texts)
+        words = one_pass.words.traced(texts)
         starts = words.starts - take(words.fallback.splits, arrays.row_numbers(words.splits))
         indents = tf.cast(tf.equal(take(words.points, words.starts), ord(" ")), tf.int32)
         found = Located(starts, starts + words.lengths, starts >= 0, indents, words.splits)

@@ -1,6 +1,5 @@
 """The one cache of traced graphs."""
 
-import collections
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
@@ -9,9 +8,9 @@ import tensorflow as tf
 
 from kerasvocab.graph import seam
 from kerasvocab.graph.arrays import HOST
+from kerasvocab.util import threads
 
 Value = TypeVar("Value")
-UNTRACED_CALLS = 12
 
 
 def spec_of(batch: object) -> Any:
@@ -46,30 +45,26 @@ class Traced(Generic[Value]):
     traces by source code, and so would warn of retracing at each new vocabulary.
 
     Args:
-        untraced_calls: This many eager calls run op by op first. Tracing takes as long as a dozen
-            of them, as it covers the branches not taken too.
         attributes: For TensorFlow's optimizer.
     """
 
-    def __init__(
-        self, function: Callable[..., Value], untraced_calls: int = 0, **attributes: bool
-    ) -> None:
+    def __init__(self, function: Callable[..., Value], **attributes: bool) -> None:
         self._function, self._attributes = function, attributes
-        self._untraced_calls = untraced_calls
-        self._calls: collections.Counter[Hashable] = collections.Counter()
         self._graphs: dict[Hashable, Callable[..., Value]] = {}
-        self._lock = threading.RLock()
+        self._lock, self._first_alone = threading.RLock(), threads.FirstAlone()
 
     def __call__(self, *tensors: object, **options: Hashable) -> Value:
-        if seam.is_portable():
+        if seam.is_portable() or (tf.executing_eagerly() and tf.config.functions_run_eagerly()):
             return self._function(*tensors, **options)
-        if tf.executing_eagerly():
-            key = (_form_of(tensors), *options.items())
-            self._calls[key] += 1
-            is_early = key not in self._graphs and self._calls[key] <= self._untraced_calls
-            if is_early or tf.config.functions_run_eagerly():
-                return self._function(*tensors, **options)
-        return self.graph(*tensors, **options)(*tensors)
+        return self.run(*tensors, **options)
+
+    def run(self, *tensors: object, **options: Hashable) -> Value:
+        """As a graph, even where functions are set to run eagerly."""
+        graph = self.graph(*tensors, **options)
+        if not tf.executing_eagerly():
+            return graph(*tensors)
+        with self._first_alone(id(graph)):  # or each thread would optimize it anew
+            return graph(*tensors)
 
     def graph(self, *tensors: object, **options: Hashable) -> Callable[..., Value]:
         """The concrete function for these tensors, or specs of them."""
@@ -86,20 +81,31 @@ class Traced(Generic[Value]):
             return self._graphs[key]
 
 
-def on_host(function: Callable[..., Value], **attributes: bool) -> Traced[Value]:
-    """A part of the tokenizer, which runs on the CPU and is traced once that pays."""
+class OnHost(Traced[Value]):
+    """A part of the tokenizer, which runs on the CPU.
 
-    def pinned(*tensors: object, **options: Hashable) -> Value:
-        with tf.device(HOST):
-            return function(*tensors, **options)
+    An eager call runs op by op, as tracing would stall it for the branches not taken too. What
+    every call needs is worth that, and is called as `traced`.
+    """
 
-    return Traced(pinned, UNTRACED_CALLS, **attributes)
+    def __init__(self, function: Callable[..., Value], **attributes: bool) -> None:
+        def pinned(*tensors: object, **options: Hashable) -> Value:
+            with tf.device(HOST):
+                return function(*tensors, **options)
+
+        super().__init__(pinned, **attributes)
+
+    def __call__(self, *tensors: object, **options: Hashable) -> Value:
+        return (self._function if tf.executing_eagerly() else self.traced)(*tensors, **options)
+
+    def traced(self, *tensors: object, **options: Hashable) -> Value:
+        return super().__call__(*tensors, **options)
 
 
-def subgraph(function: Callable[..., Value]) -> Traced[Value]:
+def subgraph(function: Callable[..., Value]) -> OnHost[Value]:
     """A part of the tokenizer that stays one node in its caller's graph.
 
     Inlined, each use is a copy to optimize, and a branch not taken still costs time.
     """
     # The second attribute has it optimized at its first call only, and not with its caller too.
-    return on_host(function, _noinline=True, _tf_data_function=True)
+    return OnHost(function, _noinline=True, _tf_data_function=True)

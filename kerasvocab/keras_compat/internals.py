@@ -133,6 +133,11 @@ def is_keras_own(operation: object) -> bool:
     return type(operation).__module__.startswith("keras.") and not is_lambda
 
 
+def moments_of(adam: keras.optimizers.Adam, variable: tf.Variable) -> list[tf.Variable]:
+    index = adam._get_variable_index(variable)
+    return [adam._momentums[index].value, adam._velocities[index].value]
+
+
 def compiled_metrics(model: keras.Model) -> CompileMetrics | None:
     return vars(model).get("_compile_metrics")
 

@@ -25,7 +25,7 @@ from kerasvocab.layers.padding import Padding, Side
 from kerasvocab.vocab import Vocab, require_vocab
 
 _SETTINGS = ("max_len", "padding", "truncating", "pad_to", "pad_value", "fill_empty")
-_pad_eagerly = tracing.on_host(lambda rows, padding: padding.pad(rows))
+_pad_eagerly = tracing.OnHost(lambda rows, padding: padding.pad(rows)).traced
 
 
 @keras.saving.register_keras_serializable("kerasvocab")

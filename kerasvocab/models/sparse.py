@@ -1,5 +1,9 @@
 """Keras's layers behind a sparse bag of tokens."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator, Sequence
+
 import keras
 import tensorflow as tf
 
@@ -7,6 +11,18 @@ from kerasvocab.keras_compat import instances, internals
 from kerasvocab.keras_compat.instances import Call
 from kerasvocab.layers.bag import BagOfTokens
 from kerasvocab.layers.base import current_wiring
+
+_BY_ROWS = contextvars.ContextVar[Sequence[keras.Layer]]("by_rows", default=())
+
+
+@contextlib.contextmanager
+def gradients_by_rows(layers: Sequence[keras.Layer]) -> Iterator[None]:
+    """A Dense among these gets a gradient only for the tokens in its bags. It must run once."""
+    token = _BY_ROWS.set(layers)
+    try:
+        yield
+    finally:
+        _BY_ROWS.reset(token)
 
 
 def mend(layers: list[keras.Layer]) -> None:
@@ -26,7 +42,8 @@ def _call(layer: keras.Layer, call: Call, /, *args: object, **kwargs: object) ->
     # product, but is the only way that a GPU has under determinism.
     has_product = layer.compute_dtype == "float32" and not internals.is_op_determinism_enabled()
     if isinstance(layer, keras.layers.Dense) and has_product:
-        product = tf.sparse.sparse_dense_matmul(bags, tf.convert_to_tensor(layer.kernel))
+        multiply = _by_rows if layer in _BY_ROWS.get() else tf.sparse.sparse_dense_matmul
+        product = multiply(bags, tf.convert_to_tensor(layer.kernel))
         return layer.activation(product if layer.bias is None else product + layer.bias)
     if isinstance(layer, keras.layers.Dense):
         return call(*args, **kwargs)
@@ -35,6 +52,17 @@ def _call(layer: keras.Layer, call: Call, /, *args: object, **kwargs: object) ->
         dropped.set_shape(bags.shape)
         return dropped
     return call(*keras.tree.map_structure(_dense, args), **kwargs)
+
+
+def _by_rows(bags: tf.SparseTensor, kernel: tf.Tensor) -> tf.Tensor:
+    """The product from the kernel's rows for the batch's own tokens, each taken once."""
+    rows, ids = tf.unstack(tf.cast(bags.indices, tf.int32), axis=1)
+    ids, columns = tf.unique(ids)
+    shape = [tf.cast(bags.dense_shape[0], tf.int32), tf.size(ids)]
+    cells = tf.math.unsorted_segment_sum(
+        bags.values, rows * shape[1] + columns, shape[0] * shape[1]
+    )
+    return tf.reshape(cells, shape) @ tf.gather(kernel, ids)
 
 
 def _is_bags(value: object) -> bool:

@@ -19,11 +19,11 @@ from kerasvocab.keras_compat import internals
 from kerasvocab.keras_compat.internals import layers_of
 from kerasvocab.models.check import check
 from kerasvocab.models.plan import plan_of
-from kerasvocab.training import datasets
+from kerasvocab.training import datasets, windows
 from kerasvocab.training.batching import text_lengths
 from kerasvocab.training.heads.base import Head, flat_values, require_each
 from kerasvocab.training.stages import Encoded, Stages
-from kerasvocab.util import forks
+from kerasvocab.util import forks, threads
 
 _CHECKED_AT_ONCE = 1024
 
@@ -65,6 +65,7 @@ class Feeder:
         self._stages, self._heads, self._model = stages, stages.heads, stages.plan.model
         self._encode = Traced(stages.encode)
         self._encode_run = Traced(_encode_run)
+        self.first_alone = threads.FirstAlone()
 
     @property
     def _purposes(self) -> list[nesting.Purpose]:
@@ -98,17 +99,26 @@ class Feeder:
 
     def check(self, inputs: Tensors | None = None) -> None:
         """The padding check, which tries code that it does not know on the user's own batch."""
-        check(plan_of(self._model), None if inputs is None else ((inputs,), {}))
+        with self.first_alone("check"):
+            check(plan_of(self._model), None if inputs is None else ((inputs,), {}))
 
     def held(self, x: Inputs, y: Targets | None, sample_weight: Targets | None) -> Examples:
         """All examples at once. A wrong count of tags is refused while the rows are in order."""
         examples = self.examples(x, y, sample_weight)
         count = datasets.example_count(examples)
         self.check(examples[0])
+        chunks = (
+            (datasets.select(examples, np.arange(n, min(n + _CHECKED_AT_ONCE, count))), n)
+            for n in range(0, count, _CHECKED_AT_ONCE)
+        )
+        if count and (pad := windows.pad_to_fill(self._heads, examples)):
+            # Cut here, the windows are shuffled and batched like texts.
+            with plain_errors():
+                parts = [windows.cut(chunk, tf.constant(n), pad) for chunk, n in chunks]
+            return tf.nest.map_structure(lambda *each: tf.concat(each, 0), *parts)
         if y is not None and any(head.has_tokens for head in self._heads):
-            for start in range(0, count, _CHECKED_AT_ONCE):
-                rows = np.arange(start, min(start + _CHECKED_AT_ONCE, count))
-                self.encode(datasets.select(examples, rows), start)
+            for chunk, first_row in chunks:
+                self.encode(chunk, first_row)
         return examples
 
     def labelled(
@@ -229,9 +239,8 @@ class Feeder:
 
     def encode(self, batch: Examples, first_row: int = 0, **options: Any) -> Examples:
         """The host stage."""
-        given = (batch, tf.constant(first_row))
         with plain_errors():
-            return self._encode.graph(*given, **self._options(**options))(*given)
+            return self._encode.run(batch, tf.constant(first_row), **self._options(**options))
 
     def encode_all(
         self, x: Inputs, y: Targets | None, sample_weight: Targets | None, **options: Any

@@ -125,9 +125,8 @@ class Generate(ChecksItself, HasSignature, keras.Model):
     def _in_graph(self, prompts: Tensors, first_row: int) -> tf.Tensor:
         """A loop that ran eagerly would take a hundred times as long."""
         settings = tuple(getattr(self, name) for name in _SETTINGS)
-        given = (prompts, tf.constant(first_row, tf.int64))
         with plain_errors():
-            return self._traced.graph(*given, settings=settings)(*given)
+            return self._traced.run(prompts, tf.constant(first_row, tf.int64), settings=settings)
 
     def _prompts(self, x: Inputs) -> Tensors:
         plan = self._next_token.plan

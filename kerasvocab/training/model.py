@@ -21,7 +21,7 @@ from kerasvocab.layers.base import OurLayer
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.models.plan import plan_of
 from kerasvocab.spec import sealed_json
-from kerasvocab.training import feeding, signature
+from kerasvocab.training import feeding, fused_updates, signature
 from kerasvocab.training.answers import Answerer
 from kerasvocab.training.heads.collection import Heads, Labels
 from kerasvocab.training.heads.named import Name, Named
@@ -161,6 +161,11 @@ class TextModel(OurLayer, Fingerprinted, signature.HasSignature, internals.TwoSt
 
     def _is_half_processed(self, inputs: object) -> bool:
         return isinstance(inputs, Encoded)
+
+    def train_step(self, data: Tensors) -> dict[str, tf.Tensor]:
+        """As `keras.Model.train_step`."""
+        with fused_updates.applied(self):
+            return super().train_step(data)
 
     def compute_metrics(
         self, x: Encoded, y: Tensors, y_pred: Tensors, sample_weight: Tensors | None = None
@@ -328,8 +333,7 @@ class TextModel(OurLayer, Fingerprinted, signature.HasSignature, internals.TwoSt
         self, batches: feeding.Batches, steps: int | None, verbose: Verbosity, callbacks: Any
     ) -> Iterator[Tensors]:
         """Keras's own loop would join the batches as if all had one width and the batch first."""
-        self.make_predict_function()
-        step = lambda batch: self.predict_function([batch])  # noqa: E731
+        step = self._predict_step
         has_steps = any(head.output.has_steps for head in self.heads)
         if self._stages.has_words(batches.spec):
             encoded = batches.each()
@@ -360,6 +364,11 @@ class TextModel(OurLayer, Fingerprinted, signature.HasSignature, internals.TwoSt
             if self.stop_predicting:
                 break
         callbacks.on_predict_end()
+
+    def _predict_step(self, batch: Tensors) -> Tensors:
+        with self._feeder.first_alone("predict"):
+            self.make_predict_function()
+            return self.predict_function([batch])
 
     def train_on_batch(
         self,

@@ -11,9 +11,11 @@ from kerasvocab.inputs.columns import Batch, Examples, Tensors
 from kerasvocab.keras_compat.graphs import Slot, Step, Values, upstream
 from kerasvocab.keras_compat.internals import layers_of, mask_of, with_mask
 from kerasvocab.layers.lookup import VocabLookup
+from kerasvocab.layers.origin import with_origin
 from kerasvocab.layers.pad import MaskedPad
 from kerasvocab.models.outputs import lookup_before
 from kerasvocab.models.plan import Plan
+from kerasvocab.training import windows
 from kerasvocab.training.heads.base import ClassWeights, Head
 from kerasvocab.training.heads.collection import Heads
 from kerasvocab.training.token_targets import TokenBatch
@@ -70,6 +72,8 @@ class Stages:
         class_weights: tuple[ClassWeights, ...] = (),
     ) -> Examples:
         """Run the host stage on (inputs, targets, weights), and fit the last two to the outputs."""
+        if pad := windows.pad_to_fill(self.heads, batch):
+            batch = windows.cut(batch, first_row, pad)
         inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(batch)
         needs: Literal["ids", "all"] = "ids" if targets is None else "all"
         run = self._run_host(inputs, first_row, training, coarse_widths, needs)
@@ -149,8 +153,14 @@ class Stages:
         self._require_lookups_for_words(values)
         pads = {head: head.pad_step for head in self.heads if head.has_tokens}
         limits = {} if pads and needs == "all" else dict(self.plan.wiring.limits)
-        texts_of: dict[Step, Batch] = {}
+        texts_of: dict[Step, Batch | None] = {}
         words: dict[Slot, Words] = {}
+
+        for slot in self._graph.inputs:
+            if slot.tensor.dtype == "string" and values[slot].dtype == tf.int32:  # windows
+                for step in self._graph.takers[slot]:
+                    texts_of[step] = None
+                    values[step.outputs[0]] = with_origin(values[slot], step.operation.origin)
 
         def tokens_at(pad: Step) -> TokenBatch:
             ids, lookup = values[pad.inputs[0]], pad.inputs[0].source

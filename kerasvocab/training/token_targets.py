@@ -20,6 +20,8 @@ from kerasvocab.layers.padding import Padding
 from kerasvocab.training.words import Words
 from kerasvocab.vocab import Vocab
 
+NO_TOKEN = -1
+
 
 class TokenPlaces(NamedTuple):
     """For each answering step, the parts of its token's `Located`."""
@@ -57,7 +59,7 @@ class TokenBatch:
     ids: Batch
     first_row: tf.Tensor  # its place in the data, for messages
     lookup: VocabLookup | None  # if the ids come straight from one
-    texts: Batch | None  # what that was given: texts, or rows of words
+    texts: Batch | None  # what that was given: texts, or rows of words. None for windows
     words: Words | None  # where each word has a token of its own
 
     @functools.cached_property
@@ -155,8 +157,13 @@ class TokenBatch:
         padded = tf.pad(values, [[1, 0]] + [[0, 0]] * (values.shape.rank - 1))
         return Aligned(tf.gather(padded, numbers), numbers > 0)
 
-    def next_tokens(self, targets: tf.RaggedTensor, vocab: Vocab) -> Aligned:
-        """For each step, the id of the target that follows it."""
+    def next_tokens(self, following: tf.Tensor) -> Aligned:
+        """From what `following_ids` gives."""
+        labels = self._padded(following - NO_TOKEN)
+        return Aligned(tf.maximum(labels + NO_TOKEN, 0), labels > 0)
+
+    def following_ids(self, targets: tf.RaggedTensor, vocab: Vocab) -> tf.Tensor:
+        """For each id, the id of the target that follows it, or NO_TOKEN."""
         lookup = self.lookup
         if lookup is None or lookup.vocab != vocab:
             raise VocabError(
@@ -174,12 +181,9 @@ class TokenBatch:
         coming = tf.range(tf.size(rows)) - take(ids.splits, rows) + 1 - lookup.start
         lengths = take(given, rows)
         places = tf.minimum(take(splits, rows) + coming, tf.size(values))
-        end = -1 if vocab.end_id is None else vocab.end_id
-        after = tf.where(coming == lengths, end, -1)
-        labels = self._padded(
-            tf.where(coming < lengths, take(tf.pad(values, [[0, 1]]), places), after) + 1
-        )
-        return Aligned(tf.maximum(labels - 1, 0), labels > 0)
+        end = NO_TOKEN if vocab.end_id is None else vocab.end_id
+        after = tf.where(coming == lengths, end, NO_TOKEN)
+        return tf.where(coming < lengths, take(tf.pad(values, [[0, 1]]), places), after)
 
     def answering_steps(self, with_start: bool = False) -> Steps:
         """One step for each word that was given, or else for each of the text's kept tokens."""

@@ -253,3 +253,39 @@ def test_text_that_stops_inside_a_character_is_still_utf_8():
     model = kv.TextModel([*front, layers.Dense(len(vocab), bias_initializer=bias)], labels=vocab)
     written = kv.Generate(model, max_tokens=2)(["a"]).numpy()[0]
     assert written.decode() == b"\xe4\xe4".decode(errors="replace")
+
+
+@pytest.mark.parametrize("has_markers", [False, True])
+def test_a_long_text_is_learned_whole_in_windows(has_markers):
+    books, weights = ["abcdefghij", "", "jih"], np.float32([1, 2, 3])
+    vocab = kv.build_vocab(books, kind="char")
+    vocab = vocab.with_start_end() if has_markers else vocab
+    front = [kv.VocabLookup(vocab, start=has_markers), kv.MaskedPad(4), kv.VocabEmbedding(vocab, 2)]
+    seen = []
+
+    class Recording(kv.TextModel):
+        def train_step(self, data):
+            x, targets, weights = data
+            rows = zip(x.values[0], targets, *[x.masks[m] for m in x.masks][:2], strict=True)
+            seen.extend(
+                (ids[real].numpy().tolist(), wanted[counts].numpy().tolist(), weight[0].numpy())
+                for (ids, wanted, real, counts), weight in zip(rows, weights, strict=True)
+            )
+            return super().train_step(data)
+
+    model = Recording([*front, keras.layers.Dense(len(vocab), "softmax")], labels=vocab)
+    model.compile("sgd", "sparse_categorical_crossentropy", run_eagerly=True)
+    model.fit(books, books, sample_weight=weights, batch_size=2, shuffle=False, verbose=0)
+    expected, start = [], [vocab.start_id] * has_markers
+    for book, weight in zip(books, weights, strict=True):
+        ids, room = vocab.encode(book), 4 - has_markers
+        after = ids + [vocab.end_id] * has_markers
+        for at in range(0, max(len(ids), 1), room):
+            first = at if has_markers and at == 0 else at + 1
+            window = start + ids[at : at + room] or [vocab.unk_id]
+            expected.append((window, after[first : at + room + 1], weight))
+    assert seen == expected
+    assert int(model.optimizer.iterations) == -(-len(expected) // 2)
+    seen.clear()
+    model.train_on_batch(books, books, weights)
+    assert seen == expected

@@ -1,3 +1,4 @@
+import concurrent.futures
 import contextlib
 import json
 import os
@@ -361,3 +362,18 @@ def test_a_py_datasets_workers_run_side_by_side(pooled):
             return TEXTS[index : index + 1]
 
     assert_close(pooled.predict(Waiting(workers=4), verbose=0), pooled(TEXTS[:4]))
+
+
+def test_threads_on_a_fresh_model_trace_once(light_vocab):
+    traces = []
+
+    class Counting(kv.TextModel):
+        def predict_step(self, data):
+            traces.append(data)
+            return super().predict_step(data)
+
+    model = Counting([*front(light_vocab), kv.MaskedMaxPooling()])
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        first, *others = pool.map(lambda _: model.predict(["good"], verbose=0).tolist(), range(8))
+    assert others == [first] * 7
+    assert len(traces) == 1

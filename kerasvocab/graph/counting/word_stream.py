@@ -16,6 +16,7 @@ from kerasvocab.graph.shortcuts.one_pass import words_by
 from kerasvocab.rules import TextRules
 
 SPLIT_AT_ONCE_BYTES = 1 << 20  # the full rules need about a hundred times this much memory
+_TRACED_BYTES = 1 << 18
 
 
 class Indexed(NamedTuple):
@@ -50,9 +51,10 @@ def indexed_words(
     """
     splitter = splitter_for(rules)
     with tf.device(arrays.HOST):
-        prepare, short_cuts = _graphs(splitter)
-        texts = prepare(texts)
-        found, at = short_cuts(texts)
+        texts = splitter.prepare(texts)
+        short_cuts = _short_cuts(splitter)
+        pays = table_for(splitter) and tf.reduce_sum(tf.strings.length(texts)) >= _TRACED_BYTES
+        found, at = (short_cuts.traced if pays else short_cuts)(texts)
         if len(at) and set_aside:
             set_aside(take(texts, at))
         elif len(at):
@@ -66,12 +68,8 @@ def indexed_in_full(prepared: tf.Tensor, rules: TextRules) -> Indexed:
 
 
 @functools.lru_cache(maxsize=32)
-def _graphs(
-    splitter: Splitter,
-) -> tuple[tracing.Traced[tf.Tensor], Callable[[tf.Tensor], tuple[Indexed, tf.Tensor]]]:
-    short_cuts = functools.partial(_by_short_cuts, splitter=splitter)
-    traced = tracing.on_host(short_cuts) if table_for(splitter) else short_cuts
-    return tracing.on_host(splitter.prepare), traced
+def _short_cuts(splitter: Splitter) -> tracing.OnHost[tuple[Indexed, tf.Tensor]]:
+    return tracing.OnHost(functools.partial(_by_short_cuts, splitter=splitter))
 
 
 def _by_short_cuts(texts: tf.Tensor, splitter: Splitter) -> tuple[Indexed, tf.Tensor]:

@@ -68,9 +68,9 @@ class Words(NamedTuple):
 
 
 @functools.lru_cache(maxsize=32)
-def words_by(table: CharacterTable) -> tracing.Traced[Words]:
+def words_by(table: CharacterTable) -> tracing.OnHost[Words]:
     """It uses no table of a vocabulary's, so its calls can be inlined and run side by side."""
-    return tracing.on_host(lambda texts: _words(texts, table))
+    return tracing.OnHost(lambda texts: _words(texts, table))
 
 
 def _edges(table: CharacterTable) -> list[np.ndarray]:

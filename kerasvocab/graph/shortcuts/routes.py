@@ -49,6 +49,7 @@ class Routes(tf.Module):
         is_cut = splitter.can_cut and suits_pieces
         self._pieces = PieceIds(splitter, words, self.one_pass) if is_cut else None
         self._medium = tracing.subgraph(self._encode_medium)
+        self._usual = tracing.OnHost(self._quickest) if self._quickest else self._medium
         self._large = tracing.subgraph(self._encode_large)
         self._in_full = tracing.subgraph(self._encode_in_full)
         self._redo = tracing.subgraph(self._redone)
@@ -58,7 +59,9 @@ class Routes(tf.Module):
             return self._encode_in_full(texts)
         if not (self._quickest or self._pieces):
             with _within_limit(texts):
-                return self._in_full(tf.identity(texts))
+                return self._in_full.traced(tf.identity(texts))
+        if tf.executing_eagerly():
+            return self._eagerly(texts)
         # A branch that is not taken still costs time for each op, so the rarer work is in calls.
         size = _size_of(texts)
 
@@ -71,13 +74,25 @@ class Routes(tf.Module):
         is_unsure = tf.size(fallback.places) > 0
         return tf.cond(is_unsure, lambda: self._redo(texts, rows, fallback), lambda: rows)
 
+    def _eagerly(self, texts: tf.Tensor) -> Rows:
+        """One route is traced, at the first call. The rare ones run op by op, and never stall."""
+        size = int(tf.strings.length(texts).numpy().sum(dtype="int64"))
+        if size > MAX_BATCH_BYTES or (
+            size >= LARGE_BATCH_BYTES and self._quickest and self._pieces
+        ):
+            rows, fallback = self._large(texts)
+        else:
+            rows, fallback = self._usual.traced(texts)
+        return self._redo(texts, rows, fallback) if len(fallback.places) else rows
+
     def _encode_medium(self, texts: tf.Tensor) -> Attempt:
         route = self._pieces if self._pieces and not self._quickest else self._in_branches
         return route(texts, _MEDIUM_BRANCHES)
 
     def _encode_large(self, texts: tf.Tensor) -> Attempt:
+        count = 1 if tf.executing_eagerly() else _LARGE_BRANCHES
         with _within_limit(texts):
-            return (self._pieces or self._in_branches)(tf.identity(texts), _LARGE_BRANCHES)
+            return (self._pieces or self._in_branches)(tf.identity(texts), count)
 
     def _in_branches(self, texts: tf.Tensor, branch_count: int) -> Attempt:
         assert self._quickest is not None

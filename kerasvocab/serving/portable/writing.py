@@ -68,7 +68,7 @@ def _traced(
                 for part, spec in zip(inputs, specs.values(), strict=True)
             ]
             named = {
-                name: strings.given(part).data if part.dtype == tf.string else part
+                name: _as_output(strings.given(part).data) if part.dtype == tf.string else part
                 for name, part in contract.outputs_of(model, given)[1].items()
             }
         _require_no_strings(list(named.values()))
@@ -81,6 +81,11 @@ def _traced(
         for name, spec in specs.items()
     ]
     return tf.function(outputs, autograph=False).get_concrete_function(*signature)
+
+
+def _as_output(data: tf.Tensor) -> tf.Tensor:
+    """Copied, as LiteRT's Python cannot read an empty tensor that a branch or a loop gave."""
+    return tf.gather(data, tf.range(tf.shape(data)[0]))
 
 
 def _require_no_strings(outputs: list[tf.Tensor]) -> None:

@@ -63,11 +63,13 @@ class Tokens(Label):
         return given if isinstance(given, tf.RaggedTensor) else texts.as_column(given)
 
     def aligned(self, targets: Batch, tokens: TokenBatch | None) -> Aligned:
+        if tokens and tokens.lookup and tokens.texts is None:  # see windows.py
+            return tokens.next_tokens(targets.values)
         if targets.dtype != tf.string:
             return super().aligned(targets, tokens)
         ids = self.vocab.encoder(targets)
         if tokens:
-            return tokens.next_tokens(ids, self.vocab)
+            return tokens.next_tokens(tokens.following_ids(ids, self.vocab))
         message = (
             "The model gives one token for each text, so each target must be one token. To train "
             "on whole texts, give it an output for each step, as return_sequences=True does."

@@ -44,8 +44,8 @@ class Splitter:
     def __init__(self, rules: TextRules) -> None:
         self.rules = rules
         # These use no vocabulary's tables, so they are traced once and inlined where they are used.
-        self._traced_words = tracing.on_host(self.words)
-        self.cut = tracing.on_host(self._cut)
+        self._traced_words = tracing.OnHost(self.words)
+        self.cut = tracing.OnHost(self._cut)
 
     def prepare(self, texts: tf.Tensor) -> tf.Tensor:
         """The steps that have to see a whole text at once."""
@@ -70,8 +70,7 @@ class Splitter:
 
     def stream(self, texts: tf.Tensor) -> Rows:
         """The words in the form that this splitter's kind of vocabulary takes."""
-        # Eager calls come once a vocabulary, on inputs of any size.
-        return self.words(texts) if tf.executing_eagerly() else self._traced_words(texts)
+        return self._traced_words(texts)
 
     def as_stream(self, words: tf.Tensor) -> tf.Tensor:
         return words
