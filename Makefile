@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN = PYTHONPATH=examples TF_CPP_MIN_LOG_LEVEL=2 $(VENV)/bin/python
 
-.PHONY: demo browser test test-slow test-oldest runtime servers lint vocabs benchmarks
+.PHONY: demo browser fine-tune test test-slow test-oldest runtime servers lint vocabs benchmarks
 
 demo: $(VENV)/with-demo
 	$(RUN) examples/train_imdb.py $(ARGS)
 
 browser: examples/browser/model.onnx examples/browser/node_modules
 	$(PYTHON) -m http.server 8000 --bind 127.0.0.1 --directory examples/browser
+
+fine-tune: .venv-hub/with-hub
+	PYTHONPATH=examples .venv-hub/bin/python examples/fine_tune.py
 
 examples/browser/model.onnx: examples/browser/train.py $(VENV)/with-demo $(VENV)/with-onnx
 	$(RUN) examples/browser/train.py
@@ -20,7 +23,7 @@ examples/browser/node_modules: examples/browser/package.json
 test: $(VENV)/with-test $(VENV)/with-serving-api
 	$(VENV)/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
 
-test-slow:
+test-slow: .venv-hub/with-hub
 	$(MAKE) test ARGS="-m slow"
 
 test-oldest:
@@ -72,6 +75,13 @@ $(VENV)/with-serving-api: | $(VENV)/with-test
 .venv-peers/with-peers: benchmarks/peer-requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet -r benchmarks/peer-requirements.txt
+	touch $@
+
+# keras-hub 0.32 does not import beside Keras 3.16.
+.venv-hub/with-hub: setup.cfg
+	$(PYTHON) -m venv .venv-hub
+	.venv-hub/bin/python -m pip install --quiet --no-compile --editable ".[demo]" "keras==3.15.*" \
+		"keras-hub==0.32.*" huggingface-hub safetensors "tokenizers<0.23"
 	touch $@
 
 .venv-runtime/with-runtime:

@@ -14,6 +14,7 @@ from kerasvocab.layers.packed_rnn import PackedRNN
 from kerasvocab.layers.pad import MaskedPad
 from kerasvocab.layers.pooling import MaskedMaxPooling
 from kerasvocab.layers.positions import PositionEmbedding
+from kerasvocab.layers.unpack_mask import UnpackMask
 from kerasvocab.migration.project import migrate
 from kerasvocab.models import adoption  # noqa: F401  (it connects the layers to their models)
 from kerasvocab.packing import pack, unpack
@@ -38,6 +39,7 @@ __all__ = [
     "TextModel",
     "TextRules",
     "Tokenizer",
+    "UnpackMask",
     "Vocab",
     "VocabEmbedding",
     "VocabError",

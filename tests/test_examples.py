@@ -1,4 +1,6 @@
 import csv
+import os
+import subprocess
 
 import generate_text
 import nbformat
@@ -41,6 +43,21 @@ def test_the_tagger_learns():
     sentences = ["We met Ada in New York.", "Then Ada left", "It rained all day, in a new town"]
     model = tag_tokens.train(sentences * 60, epochs=3)
     assert tag_tokens.names_in(model, "we met ADA in new  york!") == ["ADA", "new  york"]
+
+
+@pytest.mark.slow
+def test_a_backbone_gets_the_ids_of_its_own_tokenizer(tmp_path):
+    if not (python := ROOT / ".venv-hub/bin/python").exists():
+        pytest.skip("needs keras-hub: run `make test-slow`")
+    done = subprocess.run(
+        [python, ROOT / "tests/with_backbone.py"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(ROOT / "examples")},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert "destroy the mask" not in done.stderr
 
 
 def test_the_baseline_sees_pairs_of_words():

@@ -212,3 +212,20 @@ def test_bad_vector_files(vocab, tmp_path, content, message):
     (tmp_path / "vectors.txt").write_bytes(content)
     with pytest.raises(kv.VocabError, match=message):
         kv.VocabEmbedding(vocab, vectors=tmp_path / "vectors.txt")
+
+
+def test_an_unpacked_mask_reaches_the_device_and_the_padding_check(light_vocab):
+    def pooled(uses_mask):
+        text = keras.Input((), dtype="string")
+        ids, mask = kv.UnpackMask()(kv.MaskedPad()(kv.VocabLookup(light_vocab)(text)))
+        steps = keras.layers.Embedding(len(light_vocab), 2)(ids)
+        mean = keras.layers.GlobalAveragePooling1D()(steps, mask=mask if uses_mask else None)
+        return kv.TextModel(text, mean)
+
+    model = pooled(True)
+    together = model.predict(["good", "a good film"], verbose=0)
+    assert_close(together[0], model.get_weights()[0][light_vocab["good"]])
+    with pytest.raises(kv.VocabError, match="padding"):
+        pooled(False).predict(["good", "a good film"], verbose=0)
+    with pytest.raises(kv.VocabError, match="has no mask"):
+        kv.UnpackMask()(keras.Input((3,)))
