@@ -273,24 +273,6 @@ def models(texts: list[str], folder: Path) -> Iterator[Row]:
     )
     yield "predict_spans", STOCK, lambda: tagger.predict_spans(texts), lambda: stock(stock_tagger)
 
-    writer, stock_writer = pair(lambda: [layers.GRU(32), layers.Dense(SIZE)], labels=VOCAB)
-    generator, step, prompts = (
-        kv.Generate(writer, max_tokens=20),
-        tf.function(stock_writer),
-        texts[:256],
-    )
-
-    def by_hand() -> None:
-        for batch in np.array_split(np.array(prompts, object), -(-len(prompts) // 32)):
-            for _ in range(20):
-                batch = (
-                    batch
-                    + " "
-                    + np.array(VOCAB.tokens, object)[np.argmax(step(tf.constant(batch)), -1)]
-                )
-
-    yield "Generate", "A Python loop", lambda: generator.predict(prompts, verbose=0), by_hand
-
 
 def files(texts: list[str], folder: Path) -> Iterator[Row]:
     """The size is that of the vocabulary."""

@@ -1,10 +1,10 @@
 """A named-entity tagger that trains on a CoNLL file, and marks entities in raw text.
 
-    python examples/tag_tokens.py train.conll test.conll
+    python examples/tag_tokens.py train.conll test.conll   # after `pip install seqeval`
 
 A tagger needs each word's case and spelling, above all for names that it has never seen. A small
 WordPiece vocabulary that keeps case gives it both, in one lookup: an unseen "Zabaleta" becomes
-"Z", "##ab", "##al" and "##eta", where a word vocabulary has only <UNK>.
+"Z", "##aba", "##le" and "##ta", where a word vocabulary has only <UNK>.
 """
 
 import argparse

@@ -5,20 +5,21 @@ import keras
 import kerasvocab as kv
 
 
-def train(texts: list[str], labels: list[str], *, epochs: int = 1) -> kv.TextModel:
+def train(texts: list[str], labels: list[str], *, epochs: int = 5) -> kv.TextModel:
     vocab = kv.build_vocab(texts, size=20_000, rules=kv.TextRules(ngrams=2))
     names = sorted(set(labels))
     model = kv.TextModel(
         [
             kv.VocabLookup(vocab),
             kv.BagOfTokens(vocab, "tf_idf"),
-            keras.layers.Dense(16, activation="relu"),
-            keras.layers.Dense(len(names), activation="softmax"),
+            # A narrow hidden layer would choke many classes. From zeros, rare words add no noise.
+            keras.layers.Dense(len(names), activation="softmax", kernel_initializer="zeros"),
         ],
         labels=names,
     )
-    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
-    model.fit(texts, labels, batch_size=64, epochs=epochs, verbose=2)
+    loss = "sparse_categorical_crossentropy"
+    model.compile(keras.optimizers.Adam(0.002), loss, metrics=["accuracy"])
+    model.fit(texts, labels, epochs=epochs, verbose=2)
     return model
 
 

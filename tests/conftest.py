@@ -20,6 +20,7 @@ import kerasvocab as kv  # noqa: E402
 from kerasvocab_cli.__main__ import main  # noqa: E402
 
 gc.set_threshold(100_000)  # each pass of the collector walks all of TensorFlow's objects
+gc.freeze()
 # Two devices for MirroredStrategy. This has to come before TensorFlow's first op.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
@@ -40,6 +41,14 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 @pytest.fixture(autouse=True)
 def _seeded():
     keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _optimized_where_graphs_are_the_subject(request):
+    """TensorFlow's optimizer takes a fifth of the time of a test that runs its graph once."""
+    is_about_models = request.path.parent.name in ("layers", "migration", "models", "training")
+    is_off = is_about_models and not request.node.get_closest_marker("slow")
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": is_off})
 
 
 @pytest.fixture(scope="session")

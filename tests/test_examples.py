@@ -39,10 +39,12 @@ def test_the_translator_learns():
 
 
 @pytest.mark.slow
-def test_the_tagger_learns():
-    sentences = ["We met Ada in New York.", "Then Ada left", "It rained all day, in a new town"]
-    model = tag_tokens.train(sentences * 60, epochs=3)
-    assert tag_tokens.names_in(model, "we met ADA in new  york!") == ["ADA", "new  york"]
+def test_the_tagger_learns(tmp_path):
+    rows = ["We O\nmet O\nAda B-PER\nin O\nNew B-LOC\nYork I-LOC\n. O", "a O\nnew O\ntown O"]
+    (tmp_path / "train.conll").write_text("\n\n".join(rows * 90))
+    model = tag_tokens.train(*tag_tokens.read_conll(tmp_path / "train.conll"), size=40)
+    found = tag_tokens.entities_in(model, "We met Ada in New  York.")
+    assert found == [("Ada", "PER"), ("New  York", "LOC")]
 
 
 @pytest.mark.slow
@@ -65,6 +67,7 @@ def test_the_baseline_sees_pairs_of_words():
     assert tf_idf.train(texts * 500, labels * 500, epochs=5).predict_labels(texts) == labels
 
 
+@pytest.mark.slow
 def test_the_notebook(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     notebook, names = nbformat.read(ROOT / "examples/from_a_dataframe.ipynb", 4), {}

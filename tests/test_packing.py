@@ -97,6 +97,7 @@ def test_the_cell_sees_real_steps_only():
     assert kv.unpack(outputs).row_lengths().numpy().tolist() == [1, 3, 2]
 
 
+@pytest.mark.slow
 def test_it_trains_with_dropout_saves_and_exports(light_vocab, tmp_path):
     cell = layers.LSTMCell(3, dropout=0.2, recurrent_dropout=0.2)
     model = classifier(light_vocab, layers.Bidirectional(kv.PackedRNN(cell)))

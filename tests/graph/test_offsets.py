@@ -30,7 +30,9 @@ def test_places_are_code_points_of_the_raw_text(vocab, cli, tmp_path):
 
 @functools.cache
 def under(rules):
-    return kv.build_vocab(CORPUS, rules=rules)
+    vocab = kv.build_vocab(CORPUS, rules=rules)
+    vocab.locator = getattr(vocab.locator, "traced", vocab.locator)  # as a model runs it
+    return vocab
 
 
 @pytest.mark.parametrize(

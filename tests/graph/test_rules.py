@@ -5,6 +5,7 @@ import random
 import unicodedata
 from collections import Counter
 
+import numpy as np
 import oracle
 import pytest
 import tensorflow as tf
@@ -51,10 +52,16 @@ def noisy_vocab(request):
     return kv.build_vocab(noise(6000), rules=RULES[request.param])
 
 
+def in_graph(vocab, batch):
+    """As a model runs it, with all routes in one graph."""
+    values, splits = vocab.encoder._whole.traced(texts.as_tensor(batch), limit=None)
+    return [row.tolist() for row in np.split(values.numpy(), splits.numpy()[1:])[:-1]]
+
+
 @given(batch=batches, is_large=st.booleans())
 def test_ids_equal_the_oracle(noisy_vocab, batch, is_large):
     ballast = ["b " * routes.SMALL_BATCH_BYTES] * is_large
-    assert noisy_vocab.encode(batch + ballast)[: len(batch)] == [
+    assert in_graph(noisy_vocab, batch + ballast)[: len(batch)] == [
         oracle.encode(t, noisy_vocab) for t in batch
     ]
 
@@ -63,9 +70,9 @@ def test_each_route_gives_the_oracles_ids(noisy_vocab):
     """The size of a batch picks its route."""
     batch = noise(600, seed=1)
     expected = [oracle.encode(text, noisy_vocab) for text in batch]
-    lookup = noisy_vocab.encoder
-    assert [lookup(texts.as_tensor([text])).values.numpy().tolist() for text in batch] == expected
+    assert [in_graph(noisy_vocab, [text])[0] for text in batch] == expected
     for times in (4, 30):
+        assert in_graph(noisy_vocab, batch * times) == expected * times
         assert noisy_vocab.encode(batch * times) == expected * times
 
 

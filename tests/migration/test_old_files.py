@@ -114,6 +114,7 @@ def test_stems_in_a_new_vocabulary(tmp_path):
         vocab.extend(["loves"])
 
 
+@pytest.mark.slow
 def test_the_reported_share_of_stems_holds_on_new_reviews(imdb, capsys):
     stemmer = snowballstemmer.stemmer("english")
     seen, unseen = imdb[::50], imdb[1::250]

@@ -149,6 +149,7 @@ def test_a_next_word_predictor(cli):
         assert json.loads(cli("predict", "served", prompt)) == " ".join(words)
 
 
+@pytest.mark.slow
 def test_a_matcher_of_two_questions(cli):
     tokenizer, layers = saved_tokenizer(CORPUS), tf_keras.layers
     inputs = [tf_keras.Input((4,), name=name) for name in ("left", "right")]
@@ -196,6 +197,7 @@ def test_a_matcher_of_two_questions(cli):
         assert row == {**pair, "label": "same" if chance > 0.5 else "different"}
 
 
+@pytest.mark.slow
 def test_a_tagger_on_token_lists(cli):
     sentences = [["Ada", "left", "the", "U.S.", "!"], ["Rome", "is", "n't", "near"]]
     tokenizer, layers = saved_tokenizer(sentences, lower=False, oov_token="UNK"), tf_keras.layers

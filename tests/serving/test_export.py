@@ -283,6 +283,6 @@ def test_what_cannot_be_exported_is_named(light_vocab, tmp_path):
     ]:
         with pytest.raises(kv.VocabError, match=message):
             kv.export(model, tmp_path / "served")
-    with pytest.raises(kv.VocabError, match="only TensorFlow"):
+    with pytest.raises(kv.VocabError, match="no string ops.*kv.export"):
         pooled(light_vocab).export(tmp_path / "model.onnx", format="onnx")
     assert os.listdir(tmp_path) == []

@@ -88,13 +88,7 @@ def tokenizer(vocab, format, max_len=None, truncating="post"):
     return lambda text: [id for id in run(utf8=as_bytes(text))["output_0"][0].tolist() if id >= 0]
 
 
-QUICK_RULES = [
-    "default.onnx",
-    "default.tflite",
-    "substitutions.tflite",
-    "bpe.tflite",
-    "wordpiece.tflite",
-]
+QUICK_RULES = ["default.onnx", "characters.onnx", "substitutions.tflite", "bpe.tflite"]
 
 
 @pytest.mark.parametrize(("name", "format"), cases(RULES, QUICK_RULES))
@@ -115,7 +109,7 @@ def test_ids_equal_the_oracle(name, format, parts):
 @pytest.mark.parametrize("truncating", ["post", "pre"])
 @pytest.mark.parametrize(
     ("name", "format"),
-    cases(["default", "pieces first", "cleaned bpe", "wordpiece"], ["pieces first.tflite"]),
+    cases(["default", "pieces first", "cleaned bpe", "wordpiece"], []),
 )
 @given(parts=st.lists(st.tuples(any_text, st.sampled_from([1, 1, 40, 400])), max_size=6))
 def test_a_long_text_keeps_the_ids_of_its_end(name, format, truncating, parts):
@@ -189,7 +183,7 @@ MODELS = {
     "beams": lambda: generator(layers.GRU(8, return_sequences=True), beams=2),
     "windowed generator": lambda: generator(kv.MaskedConv1D(8, 2, padding="causal")),
 }
-QUICK_MODELS = ["both ways.onnx", "tagger.tflite", "tf-idf.tflite", "generator.tflite"]
+QUICK_MODELS = ["tagger.tflite", "generator.tflite"]
 
 
 @pytest.mark.parametrize(("name", "format"), cases(MODELS, QUICK_MODELS))

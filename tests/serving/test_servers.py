@@ -43,6 +43,7 @@ def test_the_warm_up_file_has_a_request_for_each_route(exported, monkeypatch):
     for name in ("_in_full", "_medium", "_large"):
         route = getattr(routes, name)
         monkeypatch.setitem(vars(routes), name, lambda t, n=name, r=route: taken.append(n) or r(t))
+    monkeypatch.setitem(vars(routes), "_eagerly", routes._by_size)
     monkeypatch.setattr(tf.config, "functions_run_eagerly", lambda: True)
     by_request = []
     for batch in batches:

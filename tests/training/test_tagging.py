@@ -63,6 +63,7 @@ def test_spans_and_the_export_point_into_the_raw_text(vocab, tmp_path):
     assert np.shape(answer["output_0"]) == (2, 6, 4)
 
 
+@pytest.mark.slow
 def test_a_subword_tagger_marks_whole_words():
     vocab = kv.build_vocab(WORDS, kind="bpe", size=262)
     body = [layers.Bidirectional(layers.GRU(8, return_sequences=True)), layers.Dense(4, "softmax")]
@@ -189,3 +190,14 @@ def test_a_row_of_features_for_each_word_is_aligned_as_the_tags_are(vocab, form)
     assert_close(model.evaluate([features, WORDS], Y, verbose=0), np.log(1 + 3 / np.e) + 1 / 10)
     with pytest.raises(kv.VocabError, match="words"):
         model.predict_labels([features[::-1], WORDS])
+
+
+def test_spans_do_not_depend_on_which_lookup_comes_first(vocab):
+    patterns = [("[A-Z]", "X"), ("[a-z]+", "x")]
+    rules = kv.TextRules(keep_punctuation=True, lowercase=False, substitutions=patterns)
+    shapes, text = kv.build_vocab(["Ada left."], rules=rules), keras.Input((), dtype="string")
+    branches = [keras.Sequential(front(each, 2))(text) for each in (vocab, shapes)]
+    for order in (branches, branches[::-1]):
+        scores = keras.layers.Dense(2, "softmax")(keras.layers.Concatenate()(order))
+        model = kv.TextModel(text, scores, labels=["B-A", "B-B"])
+        assert [span[:2] for span in model.predict_spans([" Ada  left"])[0]] == [(1, 4), (6, 10)]

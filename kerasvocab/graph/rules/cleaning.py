@@ -35,6 +35,16 @@ def substituted(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
     return texts
 
 
+def substitutes(rules: TextRules) -> bool:
+    """Whether `substituted` has anything to do."""
+    return bool(
+        rules.stop_words_first
+        or rules.raw_substitutions
+        or rules.substitutions
+        or rules.pieces_first
+    )
+
+
 def reach(rules: TextRules, longest_stemmed: int, from_end: bool) -> int | None:
     """How many bytes of a prepared text can change if the raw text goes on. None: any number.
 

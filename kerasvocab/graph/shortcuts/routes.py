@@ -60,8 +60,9 @@ class Routes(tf.Module):
         if not (self._quickest or self._pieces):
             with _within_limit(texts):
                 return self._in_full.traced(tf.identity(texts))
-        if tf.executing_eagerly():
-            return self._eagerly(texts)
+        return self._eagerly(texts) if tf.executing_eagerly() else self._by_size(texts)
+
+    def _by_size(self, texts: tf.Tensor) -> Rows:
         # A branch that is not taken still costs time for each op, so the rarer work is in calls.
         size = _size_of(texts)
 
