@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from keras import layers
-from support import assert_close, signature_of
+from support import assert_close, front, signature_of
 
 import kerasvocab as kv
 from kerasvocab.training.spans import spans_of
