@@ -17,9 +17,9 @@ from kerasvocab.counts import count
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.graph.rules import stop_words
 from kerasvocab.inputs.texts import Text
-from kerasvocab.kinds import model_for
+from kerasvocab.kinds import model_for, rules_for
 from kerasvocab.kinds.base import Counted, Trained
-from kerasvocab.rules import Kind, TextRules, rules_for
+from kerasvocab.rules import Kind, TextRules
 from kerasvocab.spec.vocab_file import histogram
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files

@@ -4,9 +4,9 @@ from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.graph.rules import stop_words
 from kerasvocab.inputs.texts import Texts
-from kerasvocab.kinds import model_for
+from kerasvocab.kinds import model_for, rules_for
 from kerasvocab.kinds.stems import Stem
-from kerasvocab.rules import Kind, TextRules, rules_for
+from kerasvocab.rules import Kind, TextRules
 from kerasvocab.vocab import Vocab
 
 

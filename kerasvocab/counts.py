@@ -10,9 +10,9 @@ from kerasvocab.graph.counting.tally import Rename, Tally, Totals
 from kerasvocab.graph.rules import stop_words
 from kerasvocab.inputs import clitics
 from kerasvocab.inputs.texts import Texts, map_batches
-from kerasvocab.kinds import model_for
+from kerasvocab.kinds import model_for, rules_for
 from kerasvocab.kinds.base import Counted, ranked
-from kerasvocab.rules import Kind, TextRules, rules_for
+from kerasvocab.rules import Kind, TextRules
 from kerasvocab.spec import sealed_json
 from kerasvocab.spec.vocab_file import histogram
 from kerasvocab.util import files

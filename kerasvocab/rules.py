@@ -10,18 +10,18 @@ from kerasvocab.corpus import word_lists
 from kerasvocab.errors import VocabError, require_choice, require_count
 from kerasvocab.unicode import patterns, unicode_tables
 
-Kind = Literal["word", "char", "bpe", "wordpiece"]
+Kind = str  # a name that `kinds/__init__.py` lists
 Split = Literal["words", "spaces", "separator", "whole", "characters", "gpt2", "bert"]
 KERAS_FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
 MAX_NGRAM = 10
 MAX_CLITICS = 64
 CLITIC = re.compile(r"[nN]?'[^\W\d_]{1,3}|[^\W\d_]{1,7}'")
-WORD_SPLITS = ("words", "spaces", "separator", "whole")
-SPLIT_OF_KIND: dict[Kind, Split] = {
-    "word": "words",
-    "char": "characters",
-    "bpe": "gpt2",
-    "wordpiece": "bert",
+WORD_SPLITS: tuple[Split, ...] = ("words", "spaces", "separator", "whole")
+USUAL_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(WORD_SPLITS, "word"),
+    "characters": "char",
+    "gpt2": "bpe",
+    "bert": "wordpiece",
 }
 SUBWORD_SPLITS = ("gpt2", "bert")
 
@@ -53,6 +53,8 @@ class TextRules:
             such as (2, 3). An n-gram's token is its words joined by spaces.
         clitics: With split="words", parts of a word to split off, such as "'s", "n't" and "l'". A
             vocabulary that is built from lists of words finds those that the lists were split at.
+        token_model: The kind of vocabulary, where that is not the usual one for `split`. The
+            argument `kind` sets it.
 
     Example:
         >>> rules = TextRules(substitutions=[(r"<br />", " ")], stop_words=["the", "a"])
@@ -76,6 +78,7 @@ class TextRules:
     keep_punctuation: bool = False
     ngrams: int | Sequence[int] | None = None
     clitics: Collection[str] = ()
+    token_model: Kind | None = None
 
     def __post_init__(self) -> None:
         require_choice("normalize", self.normalize, ("NFKC", "NFC", None))
@@ -90,6 +93,8 @@ class TextRules:
             "pieces_first",
         ):
             require_choice(flag, getattr(self, flag), (True, False))
+        if self.token_model == USUAL_KINDS[self.split]:
+            object.__setattr__(self, "token_model", None)
         for field in dataclasses.fields(self):  # so that 1 and True get one fingerprint
             value = getattr(self, field.name)
             if isinstance(field.default, bool) and not isinstance(value, str):
@@ -135,32 +140,13 @@ class TextRules:
 
     @property
     def kind(self) -> Kind:
-        """The kind of vocabulary that this way of splitting serves."""
-        kinds: dict[Split, Kind] = {split: kind for kind, split in SPLIT_OF_KIND.items()}
-        return kinds.get(self.split, "word")
+        """The kind of vocabulary that these rules serve."""
+        return self.token_model or USUAL_KINDS[self.split]
 
     @property
     def tables(self) -> str:
         """Subwords follow the `tokenizers` library, so that its files and ours agree."""
         return unicode_tables.TOKENIZERS if self.split in SUBWORD_SPLITS else unicode_tables.UNICODE
-
-
-def rules_for(kind: Kind | None, rules: TextRules | None) -> TextRules:
-    """The rules to build a `kind` of vocabulary with: its defaults, or `rules` with its split."""
-    if rules is not None and not isinstance(rules, TextRules):
-        raise VocabError(f"rules must be a TextRules, not {type(rules).__name__}.")
-    if kind is None:
-        kind = rules.kind if rules else "word"
-    require_choice("kind", kind, tuple(SPLIT_OF_KIND))
-    if rules is None:
-        if kind == "word":
-            return TextRules()
-        rules = TextRules(normalize=None, lowercase=kind == "wordpiece")
-    if rules.kind == kind:
-        return rules
-    if rules.split != "words":
-        raise VocabError(f"kind={kind!r} cannot use split={rules.split!r}. Leave one of them out.")
-    return dataclasses.replace(rules, split=SPLIT_OF_KIND[kind], keep_punctuation=False, clitics=())
 
 
 def _checked_substitutions(pairs: Iterable[object]) -> tuple[tuple[str, str], ...]:

@@ -63,7 +63,7 @@ class Vocab:
 
     @property
     def kind(self) -> Kind:
-        """One of "word", "char", "bpe" and "wordpiece"."""
+        """One of "word", "char", "bpe", "wordpiece" and "unigram"."""
         return self.rules.kind
 
     @property
@@ -247,12 +247,16 @@ class Vocab:
     @property
     def has_offsets(self) -> bool:
         """Whether the rules let each token be traced back to its place."""
-        return obstacle(self.lexicon) is None
+        return self._offsets_obstacle is None
+
+    @property
+    def _offsets_obstacle(self) -> str | None:
+        return self._model.offsets_obstacle(self.lexicon) or obstacle(self.lexicon)
 
     @functools.cached_property
     def locator(self) -> tracing.Traced[Located]:
         """The graph from texts to their tokens' places."""
-        if found := obstacle(self.lexicon):
+        if found := self._offsets_obstacle:
             raise VocabError(f"Tokens cannot be traced back to the text under {found}.")
         return self.encoder.locator()
 

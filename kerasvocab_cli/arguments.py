@@ -192,7 +192,7 @@ def _parser() -> argparse.ArgumentParser:
     build = command("build", "build a vocabulary from corpus files")
     build.add_argument("files", nargs="+", metavar="FILE", help=corpus_help)
     build.add_argument("-o", "--output", required=True, metavar="VOCAB")
-    build.add_argument("--kind", choices=["word", "char", "bpe", "wordpiece"], help="default: word")
+    build.add_argument("--kind", help="word (the default), char, bpe, wordpiece or unigram")
     build.add_argument("--size", type=_positive, help="the number of ids, special tokens included")
     build.add_argument("--min-count", type=_positive, default=1, help="leave out what is rarer")
     build.add_argument(

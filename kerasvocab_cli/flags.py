@@ -8,7 +8,8 @@ from typing import Any
 
 import kerasvocab as kv
 from kerasvocab.errors import VocabError
-from kerasvocab.rules import Kind, rules_for
+from kerasvocab.kinds import rules_for
+from kerasvocab.rules import Kind
 from kerasvocab.spec import sealed_json, vocab_file
 from kerasvocab.util import files
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kerasvocab.errors import VocabError
 from kerasvocab.graph.word_encoders import WordEncoder
-from kerasvocab.rules import TextRules
+from kerasvocab.rules import Split, TextRules
 from kerasvocab.spec.hugging_face_files import Parts
 from kerasvocab.spec.lexicon import PAD, UNK, Lexicon
 from kerasvocab.spec.vocab_file import Frequencies, histogram
@@ -31,6 +31,8 @@ class Counted(NamedTuple):
 class TokenModel(abc.ABC):
     """Holds no state. The lexicon has the tokens, and a splitter has made the words."""
 
+    splits: tuple[Split, ...]  # whose words it takes; the first stands in for split="words"
+    default_rules = TextRules(normalize=None, lowercase=False)
     alphabet: str = ""  # the tokens that a new vocabulary starts with
     takes_stems = False  # and oov_buckets
     keeps_whole_words = True  # so the commonest words are all that training needs
@@ -127,8 +129,12 @@ class TokenModel(abc.ABC):
         if not self.takes_stems and (lexicon.stems or lexicon.oov_buckets > 1):
             raise VocabError('`stem` and oov_buckets are for kind="word".')
 
+    def offsets_obstacle(self, lexicon: Lexicon) -> str | None:
+        """What keeps this model's tokens from having places in the text, if anything does."""
+        return None
+
     def hugging_face_parts(self, lexicon: Lexicon) -> Parts:
-        raise VocabError('Only kind="bpe" and kind="wordpiece" have a Hugging Face form. Use save.')
+        raise VocabError("Only subword vocabularies have a Hugging Face form. Use save.")
 
 
 def require_room(size: int | None, needed: int) -> None:

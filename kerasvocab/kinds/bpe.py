@@ -18,6 +18,7 @@ from kerasvocab.unicode import token_bytes
 
 
 class BytePairs(TokenModel):
+    splits = ("gpt2",)
     alphabet = token_bytes.to_byte_alphabet(bytes(range(256)))
     keeps_whole_words = False
     default_size = merging.DEFAULT_SIZE

@@ -12,6 +12,8 @@ from kerasvocab.unicode import token_bytes
 
 
 class Characters(Words):
+    splits = ("characters",)
+    default_rules = TextRules(normalize=None, lowercase=False)
     takes_stems = False
 
     def word_encoder(self, lexicon: Lexicon) -> WordEncoder:

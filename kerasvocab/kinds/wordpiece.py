@@ -11,6 +11,7 @@ from kerasvocab.graph import arrays
 from kerasvocab.kinds import merging
 from kerasvocab.kinds.base import TokenModel, Trained, require_room
 from kerasvocab.kinds.wordpiece_encoder import CONTINUATION, WordPieceEncoder
+from kerasvocab.rules import TextRules
 from kerasvocab.spec.hugging_face_files import BERT_NORMALIZER, Parts
 from kerasvocab.spec.lexicon import Lexicon
 from kerasvocab.spec.vocab_file import Frequencies
@@ -18,6 +19,8 @@ from kerasvocab.unicode import token_bytes
 
 
 class WordPiece(TokenModel):
+    splits = ("bert",)
+    default_rules = TextRules(normalize=None)
     keeps_whole_words = False
     default_size = merging.DEFAULT_SIZE
 

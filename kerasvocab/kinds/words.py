@@ -11,12 +11,15 @@ from kerasvocab.graph.arrays import Rows
 from kerasvocab.graph.rules import stop_words
 from kerasvocab.graph.word_encoders import DROP, WordEncoder
 from kerasvocab.kinds.base import TokenModel, Trained, ranked
+from kerasvocab.rules import WORD_SPLITS, Split, TextRules
 from kerasvocab.spec.lexicon import Lexicon
 from kerasvocab.spec.vocab_file import Frequencies
 from kerasvocab.unicode import token_bytes
 
 
 class Words(TokenModel):
+    splits: tuple[Split, ...] = WORD_SPLITS
+    default_rules = TextRules()
     takes_stems = True
 
     def train(

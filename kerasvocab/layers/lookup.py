@@ -15,9 +15,10 @@ from kerasvocab.inputs.texts import Texts
 from kerasvocab.keras_compat import instances
 from kerasvocab.keras_compat.fingerprints import Fingerprinted
 from kerasvocab.keras_compat.internals import AnyTensor, Shape
+from kerasvocab.kinds import rules_for
 from kerasvocab.layers.base import OurLayer, Wiring, current_wiring
 from kerasvocab.layers.origin import HOLDS_LOOKUP, Origin, with_origin
-from kerasvocab.rules import Kind, TextRules, rules_for
+from kerasvocab.rules import Kind, TextRules
 from kerasvocab.spec import sealed_json
 from kerasvocab.util import forks
 from kerasvocab.vocab import Vocab, require_vocab

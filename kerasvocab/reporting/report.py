@@ -12,13 +12,13 @@ from kerasvocab.errors import VocabError
 from kerasvocab.graph.counting.tally import Tally, Totals
 from kerasvocab.graph.rules import stop_words
 from kerasvocab.inputs.texts import Texts, map_batches
-from kerasvocab.kinds import model_for
+from kerasvocab.kinds import model_for, rules_for
 from kerasvocab.kinds.stems import Stemmer
 from kerasvocab.reporting import page, plots
 from kerasvocab.reporting.advice import advice_for
 from kerasvocab.reporting.figures import Costs, Figures, Rare, Unknown
 from kerasvocab.reporting.residue import find_residue
-from kerasvocab.rules import TextRules, rules_for
+from kerasvocab.rules import TextRules
 from kerasvocab.unicode import token_bytes
 from kerasvocab.util import files
 from kerasvocab.vocab import Vocab, require_vocab

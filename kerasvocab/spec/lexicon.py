@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ class Lexicon:
     reserved_ids: tuple[int, ...] = ()  # ids that no word of a text is looked up as
     aliases: tuple[tuple[str, int], ...] = ()  # further words for an id
     merges: tuple[tuple[int, int], ...] = ()  # BPE, by rank
+    scores: tuple[float | None, ...] = ()  # Unigram: log probabilities by id, for the first ids
     max_word_chars: int = 100  # WordPiece: a longer word is unknown
     verbatim: tuple[Verbatim, ...] = ()
     cleaned_verbatim: tuple[Verbatim, ...] = ()  # looked for next, once the text is cleaned
@@ -62,6 +64,11 @@ class Lexicon:
             raise VocabError("The ids for unknown words are missing.")
         if self.oov_buckets > 1 and self.rules.ngrams:
             raise VocabError("oov_buckets and ngrams cannot be used together.")
+        if len(self.scores) > len(self.tokens) or not all(
+            score is None or (type(score) is float and math.isfinite(score))
+            for score in self.scores
+        ):
+            raise VocabError("Each score must be a finite number, and belong to a token.")
         listed = len(self.tokens) - self.tokens.count(None) - len(set(self.reserved_ids))
         if len(self.ids) != listed + len(self.aliases):
             raise VocabError("A token is listed twice.")

@@ -12,7 +12,7 @@ from kerasvocab.errors import VocabError
 from kerasvocab.rules import TextRules
 from kerasvocab.util import files
 
-VERSION = 3
+VERSION = 4
 # Version 1 spells these out. Any later field is stored only where it is not at its default, so that
 # what version 1 could hold keeps its bytes and its fingerprint.
 _FIRST_RULES = (
@@ -23,7 +23,10 @@ _FIRST_FIELDS = {
     *("kind", "rules", "pad_id", "unk_id", "start_id", "end_id", "max_word_chars"),
     *("reserved_ids", "verbatim", "aliases", "merges", "left_out", "tokens", "counts"),
 }
-_THIRD_FIELDS = {"clitics", "apostrophes", "raw_substitutions", "pieces_first"}
+_LATER_FIELDS = {
+    **dict.fromkeys(("clitics", "apostrophes", "raw_substitutions", "pieces_first"), 3),
+    **dict.fromkeys(("token_model", "scores"), 4),
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONVERT = "For another tool's file, use import_vocab or kerasvocab migrate."
 
@@ -39,8 +42,8 @@ def _version_for(content: dict[str, Any]) -> int:
         *_FIRST_RULES,
         "tables",
     }
-    is_third = not _THIRD_FIELDS.isdisjoint([*content, *content["rules"]])
-    return 1 if is_first else 3 if is_third else 2
+    names = [*content, *content["rules"]]
+    return 1 if is_first else max(_LATER_FIELDS.get(name, 2) for name in names)
 
 
 def dumps(format_name: str, content: dict[str, Any]) -> str:

@@ -88,6 +88,7 @@ def _lexicon_fields(lexicon: Lexicon) -> dict[str, Any]:
         **_used(
             {
                 "cleaned_verbatim": list(lexicon.cleaned_verbatim),
+                "scores": lexicon.scores,
                 "stems": [tuple(map(store_text, pair)) for pair in lexicon.stems],
                 "oov_buckets": lexicon.oov_buckets > 1 and lexicon.oov_buckets,
             }
@@ -121,6 +122,7 @@ def loads(data: str | bytes, source: object) -> tuple[Lexicon, Frequencies]:
             verbatim=tuple(Verbatim(*token) for token in content["verbatim"]),
             cleaned_verbatim=tuple(Verbatim(*t) for t in content.get("cleaned_verbatim", ())),
             stems=tuple((restore_text(a), restore_text(b)) for a, b in content.get("stems", ())),
+            scores=tuple(content.get("scores", ())),
             oov_buckets=content.get("oov_buckets", 1),
             retired=tuple(
                 (restore_text(token), int(id)) for token, id in content.get("retired", ())
