@@ -1,11 +1,16 @@
-"""GPT-2 and BERT encoding on 5,000 IMDB reviews. Runs in the peers' environment."""
+"""Subword encoding on IMDB reviews and in 15 languages. Runs in the peers' environment.
+
+Give "unigram" to run that part alone.
+"""
 
 import base64
 import json
 import random
+import sys
 import time
 from pathlib import Path
 
+import corpora
 import keras_hub
 import tensorflow_text
 import tiktoken
@@ -47,6 +52,21 @@ def compare(model: str, texts: list[str], in_graph_peers: dict, other_peers: dic
     unbroken_runs(vocab)
 
 
+def compare_unigram(model: str, model_file: str, texts: dict[str, list[str]]) -> None:
+    """Both of a model's files, which are read by different rules, against tensorflow-text."""
+    paths = [hf_hub_download(model, name) for name in ("tokenizer.json", model_file)]
+    peer = tensorflow_text.SentencepieceTokenizer(Path(paths[1]).read_bytes())
+    for path in paths:
+        start = time.perf_counter()
+        vocab = kv.import_vocab(path)
+        vocab.encode("A first text")
+        print(f"\n{model}, {Path(path).name}: ready in {time.perf_counter() - start:.1f} s")
+        graphs = {"kerasvocab": kv.VocabLookup(vocab), "tensorflow-text": peer.tokenize}
+        for title, batch in texts.items():
+            race(title, {name: in_graph(layer, batch, 256) for name, layer in graphs.items()})
+        unbroken_runs(vocab)
+
+
 def unbroken_runs(vocab: kv.Vocab) -> None:
     print("  Seconds for one run of 250 kB, 500 kB and 1 MB")
     for _ in range(20):  # until its graph is traced
@@ -63,6 +83,13 @@ def unbroken_runs(vocab: kv.Vocab) -> None:
 
 if __name__ == "__main__":
     reviews = load_imdb()[0][::5]
+    mixed = [text for language in corpora.PUNCTUATION for text in corpora.corpus(language, 1000)]
+    random.Random(0).shuffle(mixed)
+    sets = {"IMDB reviews, batches of 256": reviews, "15 languages, batches of 256": mixed}
+    compare_unigram("FacebookAI/xlm-roberta-base", "sentencepiece.bpe.model", sets)
+    compare_unigram("google-t5/t5-small", "spiece.model", sets)
+    if sys.argv[1:] == ["unigram"]:
+        sys.exit()
     ids_file, merges_file = (hf_hub_download(GPT2, name) for name in ("vocab.json", "merges.txt"))
     ids = json.loads(Path(ids_file).read_bytes())
     ranks = {token_bytes.from_byte_alphabet(token): id for token, id in ids.items() if id < 50256}

@@ -24,7 +24,8 @@ def build_vocab(
 
     Args:
         texts: Any iterable of texts, which is read once and not held in memory, or `Counts`.
-        kind: "word" (the default), "char", "bpe" or "wordpiece". Counts bring their own.
+        kind: "word" (the default), "char", "bpe", "wordpiece" or "unigram". Counts bring their
+            own.
         size: The number of ids, special tokens included. Words and characters: at most this many,
             and all of them by default. Subwords: exactly this many, and up to 25,000 by default.
         min_count: Leave out what occurs less often.

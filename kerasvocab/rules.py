@@ -8,10 +8,20 @@ from typing import Any, Literal, get_args
 
 from kerasvocab.corpus import word_lists
 from kerasvocab.errors import VocabError, require_choice, require_count
-from kerasvocab.unicode import patterns, unicode_tables
+from kerasvocab.unicode import character_maps, patterns, unicode_tables
 
 Kind = str  # a name that `kinds/__init__.py` lists
-Split = Literal["words", "spaces", "separator", "whole", "characters", "gpt2", "bert"]
+Split = Literal[
+    "words",
+    "spaces",
+    "separator",
+    "whole",
+    "characters",
+    "gpt2",
+    "bert",
+    "metaspace",
+    "sentencepiece",
+]
 KERAS_FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
 MAX_NGRAM = 10
 MAX_CLITICS = 64
@@ -22,8 +32,17 @@ USUAL_KINDS: dict[str, Kind] = {
     "characters": "char",
     "gpt2": "bpe",
     "bert": "wordpiece",
+    "metaspace": "unigram",
+    "sentencepiece": "unigram",
 }
-SUBWORD_SPLITS = ("gpt2", "bert")
+SUBWORD_SPLITS = tuple(split for split, kind in USUAL_KINDS.items() if kind not in ("word", "char"))
+_SPLITS_FOR = {
+    "prefix_space": ("gpt2",),
+    "split_digits": ("gpt2",),
+    "keep_spaces": ("metaspace",),
+    "character_map": ("metaspace", "sentencepiece"),
+    "mapped_substitutions": ("metaspace", "sentencepiece"),
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,11 +57,17 @@ class TextRules:
             after the steps above, which then run once more on their result.
         substitute_first: Let the substitutions see the raw text instead.
         raw_substitutions: More pairs, which see the raw text and come before the others.
+        character_map: SentencePiece's compiled rules in base64, from an imported Unigram model.
+        mapped_substitutions: That model's substitutions, which see the character map's result.
         split: "words" (at Unicode spaces, punctuation and symbols), "spaces", "separator" or
-            "whole" (no splitting). "characters", "gpt2" and "bert" follow from a vocabulary's kind.
+            "whole" (no splitting). The others follow from a vocabulary's kind: "characters",
+            "gpt2", "bert", "metaspace", and "sentencepiece" for that library's own files.
         separator: With split="separator", the string to split at.
         filters: With split="separator", characters that count as the separator.
         prefix_space: With split="gpt2", start every text with a space.
+        split_digits: With split="gpt2", first split off "each" digit, or their "runs".
+        keep_spaces: With split="metaspace", start a word at every space. Otherwise a run of any
+            white space counts as one space, and as none at a text's end.
         stop_words: Words to drop: a collection, or the path of a file that lists them.
         stop_words_first: Drop them from `text.split()` before every other step, as they were
             typed, or with "lowercased" whatever their case.
@@ -68,10 +93,14 @@ class TextRules:
     substitutions: Sequence[tuple[str, str]] = ()
     substitute_first: bool = False
     raw_substitutions: Sequence[tuple[str, str]] = ()
+    character_map: str = dataclasses.field(default="", repr=False)
+    mapped_substitutions: Sequence[tuple[str, str]] = ()
     split: Split = "words"
     separator: str = " "
     filters: str = ""
     prefix_space: bool = False
+    split_digits: Literal["each", "runs"] | None = None
+    keep_spaces: bool = False
     stop_words: Collection[str] = ()
     stop_words_first: bool | Literal["lowercased"] = False
     pieces_first: bool = False
@@ -85,10 +114,12 @@ class TextRules:
         require_choice("lowercase", self.lowercase, (True, False, "ascii"))
         require_choice("split", self.split, get_args(Split))
         require_choice("stop_words_first", self.stop_words_first, (True, False, "lowercased"))
+        require_choice("split_digits", self.split_digits, ("each", "runs", None))
         for flag in (
             "strip_accents",
             "substitute_first",
             "prefix_space",
+            "keep_spaces",
             "keep_punctuation",
             "pieces_first",
         ):
@@ -99,7 +130,7 @@ class TextRules:
             value = getattr(self, field.name)
             if isinstance(field.default, bool) and not isinstance(value, str):
                 object.__setattr__(self, field.name, bool(value))
-        for name in ("substitutions", "raw_substitutions"):
+        for name in ("substitutions", "raw_substitutions", "mapped_substitutions"):
             object.__setattr__(self, name, _checked_substitutions(getattr(self, name)))
         object.__setattr__(self, "stop_words", _checked_stop_words(self.stop_words))
         if not (
@@ -108,8 +139,15 @@ class TextRules:
             raise VocabError("separator must be a non-empty string, and filters a string.")
         if self.split != "separator" and (self.filters or self.separator != " "):
             raise VocabError('separator and filters need split="separator".')
-        if self.prefix_space and self.split != "gpt2":
-            raise VocabError('prefix_space needs split="gpt2".')
+        for name, splits in _SPLITS_FOR.items():
+            if getattr(self, name) and self.split not in splits:
+                raise VocabError(f'{name} needs split="{splits[0]}".')
+        if self.prefix_space and self.split_digits:
+            raise VocabError("prefix_space and split_digits cannot be used together.")
+        if not isinstance(self.character_map, str):
+            raise VocabError("character_map must be a string.")
+        if self.character_map:
+            character_maps.parsed(self.character_map)
         if self.stop_words and self.split not in WORD_SPLITS and not self.pieces_first:
             raise VocabError('stop_words need kind="word". Use a substitution instead.')
         if self.stop_words_first and not self.stop_words:

@@ -1,7 +1,7 @@
 """Write the frozen character tables in kerasvocab/unicode/data/.
 
 Stored vocabularies name these tables, so a released table never changes: add a new one instead.
-Needs Python 3.11 (Unicode 14.0.0), `regex` and tokenizers 0.22.
+Needs Python 3.11 (Unicode 14.0.0), `regex`, tokenizers 0.22 and sentencepiece 0.2.3.
 """
 
 import json
@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import regex
+import sentencepiece
 from tokenizers import normalizers, pre_tokenizers
 
 CHARACTERS = [chr(point) for point in range(0x110000) if not 0xD800 <= point < 0xE000]
@@ -122,12 +123,48 @@ def tokenizers_tables() -> dict[str, list[list[int]]]:
     }
 
 
+def segment_tables() -> dict[str, list[list[int]]]:
+    """The library's digits, and its classes for grapheme clusters.
+
+    Its character map swallows the mark after a key, but only in a cluster of under six bytes. So a
+    key and a mark of five bytes lose the mark just if a cluster starts there.
+    """
+    folding = Path(sentencepiece.__file__).with_name("package_data") / "nmt_nfkc_cf.bin"
+    mapped = normalizers.Precompiled(folding.read_bytes()).normalize_str
+    digits = pre_tokenizers.Digits(individual_digits=True).pre_tokenize_str
+
+    def goes_on(before: str, key: str) -> bool:
+        mark = "\u20d0" if len(key.encode()) == 2 else "\u0316"
+        return mapped(before + key + mark).endswith(mark)
+
+    extending = {char for char in CHARACTERS if mapped(char) and mapped(f"A{char}.") == "a."}
+    prepended = {char for char in CHARACTERS if goes_on(char, "ª")}
+    ka, qa, virama = "\u0915", "\u0958", "\u094d"
+    return {
+        "numeric": ranges(lambda c: len(digits("a" + c)) == 2),
+        "control": ranges(lambda c: not goes_on(c, "\u0340")),
+        "extending": ranges(extending.__contains__),
+        "prepended": ranges(prepended.__contains__),
+        "pictograph": ranges(lambda c: goes_on(c + "\u200d", "™")),
+        "in_pictograph": ranges(lambda c: c in extending and goes_on(f"™{c}\u200d", "™")),
+        "consonant": ranges(lambda c: goes_on(c + virama, qa)),
+        "in_conjunct": ranges(lambda c: c in extending and goes_on(ka + c + virama, qa)),
+        "linker": ranges(lambda c: c in extending and goes_on(ka + c, qa)),
+    }
+
+
 if __name__ == "__main__":
     if unicodedata.unidata_version != "14.0.0":
         sys.exit("Run this with Python 3.11.")
     folder = Path(__file__).parent.parent / "kerasvocab" / "unicode" / "data"
-    for name, make in [("unicode-14.0.0", python_tables), ("tokenizers-0.22", tokenizers_tables)]:
+    makers = {
+        "unicode-14.0.0": python_tables,
+        "tokenizers-0.22": tokenizers_tables,
+        "tokenizers-0.22-segments": segment_tables,
+    }
+    for name in sys.argv[1:] or makers:
         lines = [
-            f'"{key}":{json.dumps(rows, separators=(",", ":"))}' for key, rows in make().items()
+            f'"{key}":{json.dumps(rows, separators=(",", ":"))}'
+            for key, rows in makers[name]().items()
         ]
         (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="ascii")

@@ -96,7 +96,7 @@ class Encoder(tf.Module):
         with tf.device(arrays.HOST):
             given, reach = strings.given(texts), self.words.reach
             return strings.returned(
-                excerpts.encode_excerpts(given, limit, reach, self._encode_texts)[1]
+                excerpts.encode_excerpts(given, limit, reach, self._splitter, self._encode_texts)[1]
             )
 
     def _encode_batch(self, texts: tf.Tensor, limit: Limit | None) -> Rows:
@@ -104,6 +104,7 @@ class Encoder(tf.Module):
         if limit and self._ngrams:  # a row begins with all its n-grams of the first length
             is_known = not (limit.from_end or self._ngrams.drops)
             limit = Limit(limit.tokens + MAX_NGRAM, from_end=False) if is_known else None
+        limit = None if limit and limit.from_end and self.words.looks_back else limit
         is_plain = not (self._verbatim or self._cleaned_verbatim)
         if limit and is_plain and self._splitter.can_excerpt:
             # Only TensorFlow's regular expressions are quick enough to see all of a huge text.
@@ -111,7 +112,7 @@ class Encoder(tf.Module):
             steps = WholeTextSteps(self._prepare, reach) if reach else None
             prepared = texts if steps else self._prepare(texts)
             rows, _ = excerpts.encode_excerpts(
-                prepared, limit, self.words.reach, self._encode_prepared, steps
+                prepared, limit, self.words.reach, self._splitter, self._encode_prepared, steps
             )
         else:
             rows = self._verbatim(texts, encode) if self._verbatim else encode(texts)

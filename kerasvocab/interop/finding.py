@@ -15,6 +15,7 @@ from kerasvocab.interop import (
     containers,
     from_hugging_face,
     from_lookup_layer,
+    from_sentencepiece,
     from_tokenizer,
     from_word_index,
     keras_archive,
@@ -88,8 +89,8 @@ def _read(path: str) -> object:
     data, suffix = files.read_bytes(path), opening.suffix_of(path)
     if data.startswith(b"PK"):
         return keras_archive.lookup_layers(data, path)
-    if suffix == ".model" and b"<unk>" in data[:200]:
-        raise VocabError(f"{path} is a SentencePiece model, which kerasvocab does not implement.")
+    if from_sentencepiece.is_model(data):
+        return from_sentencepiece.to_vocab(data, path)
     if suffix == ".txt" and not data.startswith(_PICKLE_OR_JSON):
         with opening.utf8_lines(path) as lines:
             tokens = "".join(lines).rstrip(" \t\n").split("\n")
@@ -216,7 +217,11 @@ def _recognize(value: Any, is_whole_source: bool) -> Found | None:
         value, "backend_tokenizer", value
     )  # transformers wraps a tokenizers.Tokenizer
     if type(backend).__module__.startswith("tokenizers") and hasattr(backend, "to_str"):
-        return Found("hugging face", json.loads(backend.to_str()))
+        return Found("hugging face", from_hugging_face.of_live(backend.to_str()))
+    if type(value).__name__ == "SentencePieceProcessor":
+        return Found(
+            "ours", from_sentencepiece.to_vocab(value.serialized_model_proto(), "This object")
+        )
     return None
 
 

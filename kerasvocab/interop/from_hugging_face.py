@@ -1,16 +1,26 @@
-"""Hugging Face's tokenizer files: byte-level BPE and BERT's WordPiece."""
+"""Hugging Face's tokenizer files: byte-level BPE, BERT's WordPiece, and Unigram."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from kerasvocab.errors import VocabError
 from kerasvocab.interop import containers, from_word_index
 from kerasvocab.interop.containers import Fields
+from kerasvocab.kinds.bpe import BytePairs
 from kerasvocab.kinds.wordpiece_encoder import CONTINUATION
 from kerasvocab.rules import TextRules
-from kerasvocab.spec.hugging_face_files import BERT_NORMALIZER, BYTE_LEVEL
-from kerasvocab.spec.lexicon import END, PAD, START, UNK, Lexicon, Verbatim
+from kerasvocab.spec.hugging_face_files import (
+    BERT_NORMALIZER,
+    BYTE_LEVEL,
+    MAPPED_STEPS,
+    METASPACE,
+    read_score,
+)
+from kerasvocab.spec.lexicon import END, FIRST, PAD, SECOND, START, UNK, Lexicon, Template, Verbatim
+from kerasvocab.spec.pairs import bert_form
 from kerasvocab.util import files
+from kerasvocab.util.garbage import uncollected
 from kerasvocab.vocab import Vocab
 
 _KNOWN_SPECIALS = (
@@ -26,6 +36,11 @@ def is_tokenizer_json(value: object) -> bool:
         and isinstance(value.get("model"), dict)
         and "vocab" in value["model"]
     )
+
+
+def of_live(text: str) -> dict[str, Any]:
+    """From a Tokenizer's `to_str`, whose scores the library has read already."""
+    return {**json.loads(text), "is_live": True}
 
 
 def _unsupported(what: str) -> VocabError:
@@ -106,6 +121,7 @@ def _model_kind(model: Fields) -> str:
     return "BPE" if "merges" in model else "WordLevel"
 
 
+@uncollected()
 def to_vocab(spec: Fields, parse_special_tokens: bool) -> Vocab:
     try:
         return Vocab(_lexicon(spec, parse_special_tokens))
@@ -118,7 +134,7 @@ def to_vocab(spec: Fields, parse_special_tokens: bool) -> Vocab:
 def _lexicon(spec: Fields, parse_special_tokens: bool) -> Lexicon:
     model = spec["model"]
     kind = _model_kind(model)
-    if kind not in ("BPE", "WordPiece"):
+    if kind not in ("BPE", "WordPiece", "Unigram"):
         raise _unsupported(f"the model {kind}")
     neutral: dict[str, Any] = {
         "continuing_subword_prefix": CONTINUATION if kind == "WordPiece" else ""
@@ -128,9 +144,15 @@ def _lexicon(spec: Fields, parse_special_tokens: bool) -> Lexicon:
         if model.get(option) not in (None, value):
             raise _unsupported(f"{option}={model[option]!r}")
     rules = _rules(spec, kind)
+    own, scores = model["vocab"], []
+    if kind == "Unigram":
+        own = {token: id for id, (token, _) in enumerate(model["vocab"])}
+        scores = [float(score) for _, score in model["vocab"]]
+        if len(own) < len(scores):
+            raise VocabError("A token is listed twice.")
 
     added = spec.get("added_tokens") or []
-    ids = {**model["vocab"], **{token["content"]: token["id"] for token in added}}
+    ids = {**own, **{token["content"]: token["id"] for token in added}}
     tokens, aliases = from_word_index.lay_out(ids)
     if aliases:
         raise VocabError(f"Two tokens have the id {aliases[0][1]}.")
@@ -147,6 +169,10 @@ def _lexicon(spec: Fields, parse_special_tokens: bool) -> Lexicon:
     }
     if kind == "WordPiece":
         roles["unk_id"] = ids[model["unk_token"]]
+    if kind == "BPE" and model.get("unk_token") and not own.keys() >= set(BytePairs.alphabet):
+        raise _unsupported("an unk_token for the bytes that it lacks")
+    if kind == "Unigram":
+        roles["unk_id"] = model.get("unk_id")
     if "<|endoftext|>" in specials:  # GPT-2's only special token has every role
         roles = {
             **dict.fromkeys(("pad_id", "start_id", "end_id"), specials["<|endoftext|>"]),
@@ -154,7 +180,7 @@ def _lexicon(spec: Fields, parse_special_tokens: bool) -> Lexicon:
         }
     if spec.get("padding"):
         roles["pad_id"] = spec["padding"]["pad_id"]
-    reserved = {token["id"] for token in added if token["content"] not in model["vocab"]}
+    reserved = {token["id"] for token in added if token["content"] not in own}
     reserved |= {id for name, id in specials.items() if len(name) > 1 and not name.isalnum()}
     if "pad_id" not in roles:
         roles["pad_id"] = len(tokens)
@@ -172,6 +198,8 @@ def _lexicon(spec: Fields, parse_special_tokens: bool) -> Lexicon:
         tokens=tuple(tokens),
         reserved_ids=tuple(sorted(reserved)),
         merges=merges,
+        pair_template=_pair_template(spec, ids),
+        scores=tuple(scores if spec.get("is_live") else map(read_score, scores)),
         max_word_chars=int(model.get("max_input_chars_per_word", 100)),
         verbatim=tuple(_verbatim(t) for t in matched if not is_cleaned(t)),
         cleaned_verbatim=tuple(_verbatim(t) for t in matched if is_cleaned(t)),
@@ -201,6 +229,11 @@ _GPT2_SPLIT = {
     "type": "Split",
     "pattern": {"Regex": {"pattern": _GPT2_PATTERN, "syntax": "fancy_regex"}},
 }
+_PRE_TOKENIZERS = {
+    "BPE": [["ByteLevel"], ["Digits", "ByteLevel"]],
+    "WordPiece": [["BertPreTokenizer"]],
+    "Unigram": [["Metaspace"], ["WhitespaceSplit", "Metaspace"]],
+}
 
 
 def _rules(spec: Fields, kind: str) -> TextRules:
@@ -213,18 +246,27 @@ def _rules(spec: Fields, kind: str) -> TextRules:
     if spec["model"].get("byte_level") and splitters == [_GPT2_SPLIT]:
         splitters = [{"type": "ByteLevel", "add_prefix_space": False}]
     names = [splitter["type"] for splitter in splitters]
-    if names != ["ByteLevel" if kind == "BPE" else "BertPreTokenizer"]:
+    if names not in _PRE_TOKENIZERS[kind]:
         raise _unsupported(f"{kind} with the pre-tokenizer {' + '.join(names) or 'none'}")
-    if not splitters[0].get("use_regex", True):
+    if not splitters[-1].get("use_regex", True):
         raise _unsupported("ByteLevel with use_regex=false")
     form = steps.pop(0)["type"] if steps and steps[0]["type"] in ("NFC", "NFKC") else None
+    if kind == "Unigram":
+        return _unigram_rules(splitters, form, steps)
     names = [step["type"] for step in steps]
     if names not in ([[], ["Lowercase"]] if kind == "BPE" else [["BertNormalizer"]]):
         raise _unsupported(f"{kind} with the normalizer {' + '.join(names) or 'none'}")
     if kind == "BPE":
-        prefix_space = splitters[0].get("add_prefix_space", True)
+        prefix_space, has_digits = splitters[-1].get("add_prefix_space", True), len(splitters) > 1
+        if prefix_space and has_digits:
+            raise _unsupported("Digits before ByteLevel with add_prefix_space=true")
+        digits: Any = "each" if splitters[0].get("individual_digits") else "runs"
         return TextRules(
-            split="gpt2", normalize=form, lowercase=bool(steps), prefix_space=prefix_space
+            split="gpt2",
+            normalize=form,
+            lowercase=bool(steps),
+            prefix_space=prefix_space,
+            split_digits=digits if has_digits else None,
         )
     for option in ("clean_text", "handle_chinese_chars"):
         if not steps[0][option]:
@@ -238,6 +280,61 @@ def _rules(spec: Fields, kind: str) -> TextRules:
     )
 
 
+def _unigram_rules(splitters: list[Fields], form: Any, steps: list[Fields]) -> TextRules:
+    for option, value in {**METASPACE, "add_prefix_space": True}.items():
+        if splitters[-1].get(option) not in (None, value):
+            raise _unsupported(f"Metaspace with {option}={splitters[-1][option]!r}")
+
+    def taken(name: str) -> Fields:
+        return steps.pop(0) if steps and steps[0]["type"] == name else {}
+
+    lowercase, mapped = taken("Lowercase"), taken("Precompiled")
+    pairs = [next((pair for pair, x in MAPPED_STEPS.items() if x == step), None) for step in steps]
+    if None in pairs:
+        raise _unsupported(f"Unigram with the normalizer {json.dumps(steps[pairs.index(None)])}")
+    return TextRules(
+        split="metaspace",
+        normalize=form,
+        lowercase=bool(lowercase),
+        character_map=mapped.get("precompiled_charsmap") or "",
+        mapped_substitutions=list(filter(None, pairs)),
+        keep_spaces=len(splitters) == 1,
+    )
+
+
+def _template(parts: list[Fields], ids: Mapping[str, int]) -> Template:
+    found = []
+    for part in parts:
+        inner = part.get("SpecialToken") or part.get("Sequence") or part  # as 1.0 writes it
+        if "SpecialToken" in part or "ids" in part:
+            own = part.get("ids") or [ids[inner["id"]]]
+        else:
+            own = [{"A": FIRST, "B": SECOND}[inner.get("seq") or inner["id"]]]
+        found += [(id, inner.get("type_id", 0)) for id in own]
+    return tuple(found)
+
+
+def _pair_template(spec: Fields, ids: Mapping[str, int]) -> Template:
+    """Empty where the files do not say, as vocab.txt and vocab.json do not."""
+    steps = [
+        x for x in _steps(spec.get("post_processor"), "processors") if x["type"] != "ByteLevel"
+    ]
+    if not steps:  # for a vocabulary with our own special tokens, that is how we have written it
+        return ((FIRST, 0), (SECOND, 1)) if "post_processor" in spec and UNK not in ids else ()
+    if len(steps) > 1:
+        return ()
+    if steps[0]["type"] != "TemplateProcessing":
+        start, end = steps[0]["cls"][1], steps[0]["sep"][1]
+        if steps[0]["type"] == "BertProcessing":
+            return bert_form(start, end)
+        return tuple((id, 0) for id in (start, FIRST, end, end, SECOND, end))
+    try:
+        found = _template(steps[0].get("pair") or [], ids)
+    except KeyError:  # which need not keep single texts from being used
+        return ()
+    return found if sorted(id for id, _ in found if id < 0) == [SECOND, FIRST] else ()
+
+
 def _markers(processor: Fields | None, ids: Mapping[str, int]) -> dict[str, int]:
     """The start and end tokens that the post-processor puts around a text."""
     found: dict[str, int] = {}
@@ -245,16 +342,8 @@ def _markers(processor: Fields | None, ids: Mapping[str, int]) -> dict[str, int]
         if step["type"] in ("BertProcessing", "RobertaProcessing"):
             found.update(start_id=step["cls"][1], end_id=step["sep"][1])
         elif step["type"] == "TemplateProcessing":
-            parts = [
-                id
-                for part in step["single"]
-                for id in (
-                    [ids[part["SpecialToken"]["id"]]]
-                    if "SpecialToken" in part
-                    else part.get("ids", [None])  # as tokenizers 1.0 writes it
-                )
-            ]
-            before, after = parts[: parts.index(None)], parts[parts.index(None) + 1 :]
+            parts = [id for id, _ in _template(step["single"], ids)]
+            before, after = parts[: parts.index(FIRST)], parts[parts.index(FIRST) + 1 :]
             if len(before) > 1 or len(after) > 1:
                 raise _unsupported("a template with several special tokens on one side")
             sides = {"start_id": before, "end_id": after}

@@ -49,6 +49,8 @@ class ImportOptions(TypedDict, total=False):
     separator: str
     filters: str
     prefix_space: bool
+    split_digits: Literal["each", "runs"] | None
+    keep_spaces: bool
     stop_words: Collection[str] | files.StrPath
     stop_words_first: bool | Literal["lowercased"]
     pieces_first: bool
@@ -72,7 +74,7 @@ def import_vocab(source: object, **options: Unpack[ImportOptions]) -> Vocab:
     Args:
         source: A path, or a live object: Keras's legacy Tokenizer, a TextVectorization or
             StringLookup layer or its list of words, a word-to-id dict, Hugging Face's tokenizer
-            files, or a model or pickle that holds a `Vocab`.
+            files, SentencePiece's .model, or a model or pickle that holds a `Vocab`.
         key: Which one to take, where there are several: a dict key, a list index or a layer's name.
         rules: How text is cleaned and split, in place of the source's own rules. A bare dict or
             list has none. It gets its tool's defaults, unless its words could not occur under them.

@@ -6,6 +6,7 @@ from kerasvocab.errors import VocabError, require_choice
 from kerasvocab.kinds.base import TokenModel
 from kerasvocab.kinds.bpe import BytePairs
 from kerasvocab.kinds.characters import Characters
+from kerasvocab.kinds.unigram import Unigram
 from kerasvocab.kinds.wordpiece import WordPiece
 from kerasvocab.kinds.words import Words
 from kerasvocab.rules import Kind, TextRules
@@ -15,6 +16,7 @@ MODELS: dict[Kind, TokenModel] = {
     "char": Characters(),
     "bpe": BytePairs(),
     "wordpiece": WordPiece(),
+    "unigram": Unigram(),
 }
 
 

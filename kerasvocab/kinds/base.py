@@ -1,13 +1,18 @@
 """The interface of a token model: train, encode words, decode."""
 
 import abc
+import itertools
 import operator
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from kerasvocab.errors import VocabError
-from kerasvocab.graph.word_encoders import WordEncoder
+from kerasvocab.graph import arrays
+from kerasvocab.graph.word_encoders import SubwordEncoder, WordEncoder
+from kerasvocab.kinds import merging
 from kerasvocab.rules import Split, TextRules
 from kerasvocab.spec.hugging_face_files import Parts
 from kerasvocab.spec.lexicon import PAD, UNK, Lexicon
@@ -93,6 +98,9 @@ class TokenModel(abc.ABC):
         """The text that an ordinary token adds when decoding."""
         return joiner + token_bytes.to_bytes(token)
 
+    def reserved_surface(self, token: str, joiner: bytes) -> bytes:
+        return joiner + token_bytes.to_bytes(token)
+
     def joiner(self, rules: TextRules) -> bytes:
         """What decoding puts between words."""
         return token_bytes.to_bytes(rules.separator)
@@ -105,11 +113,7 @@ class TokenModel(abc.ABC):
         def surface(id: int, token: str | None) -> bytes:
             if token is None or id in silent:
                 return b""
-            return (
-                joiner + token_bytes.to_bytes(token)
-                if id in reserved
-                else self.surface(token, joiner)
-            )
+            return (self.reserved_surface if id in reserved else self.surface)(token, joiner)
 
         return [surface(id, token) for id, token in enumerate(lexicon.tokens)]
 
@@ -135,6 +139,25 @@ class TokenModel(abc.ABC):
 
     def hugging_face_parts(self, lexicon: Lexicon) -> Parts:
         raise VocabError("Only subword vocabularies have a Hugging Face form. Use save.")
+
+
+class SubwordModel(TokenModel):
+    """One that cuts words into pieces."""
+
+    keeps_whole_words = False
+    default_size = merging.DEFAULT_SIZE
+
+    @abc.abstractmethod
+    def word_encoder(self, lexicon: Lexicon) -> SubwordEncoder: ...
+
+    def count_tokens(self, lexicon: Lexicon, counts: Mapping[str, int]) -> Frequencies:
+        """How often each token occurs when these words are encoded."""
+        encoder, totals = self.word_encoder(lexicon), np.zeros(len(lexicon.tokens), np.int64)
+        items = iter(counts.items())
+        while batch := dict(itertools.islice(items, 50_000)):
+            found, splits = encoder.each_word(arrays.string_tensor(list(map(self.unspell, batch))))
+            np.add.at(totals, found.numpy(), np.repeat(list(batch.values()), np.diff(splits)))
+        return Frequencies.of(totals.tolist())
 
 
 def require_room(size: int | None, needed: int) -> None:

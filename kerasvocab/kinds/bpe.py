@@ -8,25 +8,23 @@ import numpy as np
 from kerasvocab.errors import VocabError
 from kerasvocab.graph import arrays
 from kerasvocab.kinds import merging
-from kerasvocab.kinds.base import TokenModel, Trained
+from kerasvocab.kinds.base import SubwordModel, Trained
 from kerasvocab.kinds.bpe_encoder import BytePairEncoder
 from kerasvocab.rules import TextRules
-from kerasvocab.spec.hugging_face_files import BYTE_LEVEL, Parts
+from kerasvocab.spec.hugging_face_files import BYTE_LEVEL, Component, Parts
 from kerasvocab.spec.lexicon import Lexicon
 from kerasvocab.spec.vocab_file import Frequencies
 from kerasvocab.unicode import token_bytes
 
 
-class BytePairs(TokenModel):
+class BytePairs(SubwordModel):
     splits = ("gpt2",)
     alphabet = token_bytes.to_byte_alphabet(bytes(range(256)))
-    keeps_whole_words = False
-    default_size = merging.DEFAULT_SIZE
 
     def train(
         self, lexicon: Lexicon, counts: Mapping[str, int], size: int | None, min_count: int
     ) -> Trained:
-        if lexicon.merges:
+        if lexicon.merges or not lexicon.ids.keys() >= set(self.alphabet):
             words = arrays.string_tensor(list(map(self.unspell, counts)))
             symbols, splits = map(np.asarray, self.word_encoder(lexicon).each_word(words))
             lengths = np.diff(splits)
@@ -64,8 +62,8 @@ class BytePairs(TokenModel):
 
     def check(self, lexicon: Lexicon) -> None:
         super().check(lexicon)
-        if any(byte not in lexicon.ids for byte in self.alphabet):
-            raise VocabError("A byte-level BPE vocabulary needs a token for each of the 256 bytes.")
+        if any(token in self.alphabet and len(token) == 1 for token, _ in lexicon.retired):
+            raise VocabError("A byte-level BPE vocabulary needs the token of each byte.")
         if len(set(lexicon.merges)) < len(lexicon.merges):
             raise VocabError("A merge is listed twice.")
         for left, right in (map(lexicon.token, pair) for pair in lexicon.merges):
@@ -73,15 +71,21 @@ class BytePairs(TokenModel):
                 pair = f"{left} {right}"
                 raise VocabError(f"The merge {pair!r} makes a token that the vocabulary lacks.")
 
+    def offsets_obstacle(self, lexicon: Lexicon) -> str | None:
+        is_whole = all(byte in lexicon.ids for byte in self.alphabet)
+        return None if is_whole else "a vocabulary that drops some bytes"
+
     def hugging_face_parts(self, lexicon: Lexicon) -> Parts:
         rules = lexicon.rules
         if rules.strip_accents:
             raise VocabError("tokenizers would give other ids for BPE with strip_accents.")
         merges = [" ".join(map(lexicon.token, pair)) for pair in lexicon.merges]
         byte_level = {**BYTE_LEVEL, "add_prefix_space": rules.prefix_space}
+        digits = {"type": "Digits", "individual_digits": rules.split_digits == "each"}
+        in_turn: Component = {"type": "Sequence", "pretokenizers": [digits, byte_level]}
         return Parts(
             normalizers=[{"type": "Lowercase"}] if rules.lowercase else [],
-            pre_tokenizer=byte_level,
+            pre_tokenizer=in_turn if rules.split_digits else byte_level,
             model={"type": "BPE", "merges": merges},
             decoder=byte_level,
         )

@@ -55,13 +55,23 @@ class BytePairEncoder(SubwordEncoder):
         )
         self._merged_ids = np.array([merged for *_, merged in merges], np.int32)
         self._byte_ids = np.array(
-            [ids[token_bytes.to_byte_alphabet(bytes([b]))] for b in range(256)], np.int32
+            [ids.get(token_bytes.to_byte_alphabet(bytes([b])), -1) for b in range(256)], np.int32
         )
 
     def each_word(self, words: tf.Tensor) -> Rows:
+        ids = take(self._byte_ids, strings.bytes_of(strings.joined(words)))
+        symbols = Rows(ids, arrays.splits_of(strings.lengths(words)))
+        if self._byte_ids.min() >= 0:
+            return self._merged(symbols)
+        symbols = arrays.keep(symbols, ids >= 0)  # as `tokenizers` drops a byte without a token
+        ids, splits = self._merged(symbols)
+        is_left = tf.cast(arrays.lengths_of(symbols.splits) > 0, tf.int32)
+        return Rows(ids, take(splits, arrays.splits_of(is_left)))
+
+    def _merged(self, symbols: Rows) -> Rows:
+        """A row for each that is not empty."""
         # One extra symbol at each end, so that every real one has both neighbours.
-        ids = take(self._byte_ids, tf.pad(strings.bytes_of(strings.joined(words)), [[1, 1]]))
-        starts = tf.pad(arrays.splits_of(strings.lengths(words)) + 1, [[1, 0]])
+        ids, starts = tf.pad(symbols.values, [[1, 1]]), tf.pad(symbols.splits + 1, [[1, 0]])
         starts_word = arrays.put(tf.zeros_like(ids, tf.bool), starts, tf.ones_like(starts, tf.bool))
         ids, starts_word, _ = tf.while_loop(
             lambda ids, starts_word, changed: changed,

@@ -1,28 +1,23 @@
 """WordPiece, as in BERT: "##" marks a piece that continues a word."""
 
 import dataclasses
-import itertools
 from collections.abc import Mapping
 
 import numpy as np
 
 from kerasvocab.errors import VocabError
-from kerasvocab.graph import arrays
 from kerasvocab.kinds import merging
-from kerasvocab.kinds.base import TokenModel, Trained, require_room
+from kerasvocab.kinds.base import SubwordModel, Trained, require_room
 from kerasvocab.kinds.wordpiece_encoder import CONTINUATION, WordPieceEncoder
 from kerasvocab.rules import TextRules
 from kerasvocab.spec.hugging_face_files import BERT_NORMALIZER, Parts
 from kerasvocab.spec.lexicon import Lexicon
-from kerasvocab.spec.vocab_file import Frequencies
 from kerasvocab.unicode import token_bytes
 
 
-class WordPiece(TokenModel):
+class WordPiece(SubwordModel):
     splits = ("bert",)
     default_rules = TextRules(normalize=None)
-    keeps_whole_words = False
-    default_size = merging.DEFAULT_SIZE
 
     def train(
         self, lexicon: Lexicon, counts: Mapping[str, int], size: int | None, min_count: int
@@ -42,16 +37,8 @@ class WordPiece(TokenModel):
         )
         merging.learn(merger, tokens, _joined, size, min_count, can_reuse=True)
         grown = dataclasses.replace(lexicon, tokens=tuple(tokens))
-        return Trained(grown, self._count_tokens(grown, counts))
-
-    def _count_tokens(self, lexicon: Lexicon, counts: Mapping[str, int]) -> Frequencies:
-        """Encoding goes by the longest match and not by the merges, so those cannot tell."""
-        encoder, totals = self.word_encoder(lexicon), np.zeros(len(lexicon.tokens), np.int64)
-        items = iter(counts.items())
-        while batch := dict(itertools.islice(items, 50_000)):
-            found, splits = encoder.each_word(arrays.string_tensor(list(map(self.unspell, batch))))
-            np.add.at(totals, found.numpy(), np.repeat(list(batch.values()), np.diff(splits)))
-        return Frequencies.of(totals.tolist())
+        # Encoding goes by the longest match and not by the merges, so those cannot tell the counts.
+        return Trained(grown, self.count_tokens(grown, counts))
 
     def word_encoder(self, lexicon: Lexicon) -> WordPieceEncoder:
         return WordPieceEncoder(lexicon)

@@ -45,7 +45,13 @@ def with_tokens(lexicon: Lexicon, words: Iterable[str]) -> tuple[Lexicon, list[s
 
 def without_tokens(lexicon: Lexicon, words: Iterable[str]) -> Lexicon:
     gone = _listed(words)
-    roles = (lexicon.pad_id, lexicon.unk_id, lexicon.start_id, lexicon.end_id)
+    roles: tuple[int | None, ...] = (
+        lexicon.pad_id,
+        lexicon.unk_id,
+        lexicon.start_id,
+        lexicon.end_id,
+    )
+    roles += tuple(id for id, _ in lexicon.pair_template)
     for word in gone:
         if word not in lexicon.ids or lexicon.ids[word] in roles:
             raise VocabError(f"{word!r:.60} is not an ordinary token of this vocabulary.")

@@ -2,10 +2,13 @@
 
 import contextlib
 import json
+import math
+import operator
 from typing import Any, NamedTuple
 
 from kerasvocab.errors import VocabError
-from kerasvocab.spec.lexicon import Lexicon
+from kerasvocab.spec.lexicon import FIRST, SECOND, Lexicon, Template
+from kerasvocab.unicode import patterns, unicode_tables
 from kerasvocab.util import files
 
 Component = dict[str, object]
@@ -20,6 +23,45 @@ BERT_NORMALIZER: Component = {
     "clean_text": True,
     "handle_chinese_chars": True,
 }
+METASPACE: Component = {
+    "type": "Metaspace",
+    "replacement": "▁",
+    "prepend_scheme": "always",
+    "split": True,
+}
+_SPACE = patterns.class_of(unicode_tables.characters(unicode_tables.TOKENIZERS, "space"))
+# The normalizers that can follow a character map, by the substitution that does the same.
+MAPPED_STEPS: dict[tuple[str, str], Component] = {
+    **{
+        (" {2,}", one): {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": one}
+        for one in " ▁"
+    },
+    (rf"{_SPACE}+\Z", ""): {"type": "Strip", "strip_left": False, "strip_right": True},
+}
+
+
+def step_for(substitution: tuple[str, str]) -> Component:
+    if substitution not in MAPPED_STEPS:
+        raise VocabError(f"tokenizers has no form of the substitution {substitution[0]!r}.")
+    return MAPPED_STEPS[substitution]
+
+
+def read_score(written: float) -> float:
+    """The number that `tokenizers` makes of one in its file.
+
+    It divides the digits by a power of ten, which rounds twice. The last bit decides between cuts.
+    """
+    number, _, exponent = repr(written).partition("e")
+    whole, _, fraction = number.partition(".")
+    return float(whole + fraction) / float(10 ** (len(fraction) - int(exponent or 0)))
+
+
+def written_score(score: float) -> float:
+    """The reverse of `read_score`."""
+    near = (score + steps * math.ulp(score) / 2 for steps in (0, -2, 2, -1, 1, -4, 4))
+    if (found := next((x for x in near if read_score(x) == score), None)) is None:
+        raise VocabError(f"tokenizers cannot read the score {score!r} exactly.")
+    return found
 
 
 class Parts(NamedTuple):
@@ -46,7 +88,7 @@ def write(lexicon: Lexicon, parts: Parts, folder: files.StrPath) -> None:
     contents = {"tokenizer.json": json.dumps(spec)}
     # These two files cannot hold rules, so they are left out where they would give other ids.
     if "merges" in parts.model and not (
-        spec["normalizer"] or rules.prefix_space or spec["added_tokens"]
+        spec["normalizer"] or rules.prefix_space or rules.split_digits or spec["added_tokens"]
     ):
         contents["vocab.json"] = json.dumps(spec["model"]["vocab"])
         contents["merges.txt"] = "\n".join(["#version: 0.2", *spec["model"]["merges"], ""])
@@ -76,6 +118,30 @@ def _require_replaceable(folder: files.StrPath, writes_merges: bool) -> None:
         )
 
 
+def _post_processor(lexicon: Lexicon) -> Component | None:
+    """An imported template, without which the file would join pairs in another way."""
+    specials = {id: lexicon.token(id) for id, _ in lexicon.pair_template if id >= 0}
+    if not specials:
+        return None
+    names = {FIRST: "A", SECOND: "B", **specials}
+
+    def written(template: Template) -> list[Component]:
+        return [
+            {"Sequence" if id < 0 else "SpecialToken": {"id": names[id], "type_id": segment}}
+            for id, segment in template
+        ]
+
+    single = [id for id in (lexicon.start_id, FIRST, lexicon.end_id) if id in names]
+    return {
+        "type": "TemplateProcessing",
+        "single": written(tuple((id, 0) for id in single)),
+        "pair": written(lexicon.pair_template),
+        "special_tokens": {
+            name: {"id": name, "ids": [id], "tokens": [name]} for id, name in specials.items()
+        },
+    }
+
+
 def _tokenizer_json(lexicon: Lexicon, parts: Parts) -> dict[str, Any]:
     rules = lexicon.rules
     ids = {token: id for id, token in enumerate(lexicon.tokens) if token is not None}
@@ -88,6 +154,15 @@ def _tokenizer_json(lexicon: Lexicon, parts: Parts) -> dict[str, Any]:
         for is_cleaned, tokens in [(False, lexicon.verbatim), (True, lexicon.cleaned_verbatim)]
         for id, left, right in tokens
     ]
+    if "vocab" in parts.model:  # it lists only the tokens with scores, so the others are added
+        listed = {token["id"] for token in added}
+        added += [
+            {"id": id, "content": lexicon.token(id), "lstrip": False, "rstrip": False}
+            | {"single_word": False, "normalized": False, "special": True}
+            for id in lexicon.reserved_ids
+            if id not in listed
+        ]
+        added.sort(key=operator.itemgetter("id"))
     return {
         "version": "1.0",
         "truncation": None,
@@ -97,7 +172,7 @@ def _tokenizer_json(lexicon: Lexicon, parts: Parts) -> dict[str, Any]:
         if len(steps) > 1
         else next(iter(steps), None),
         "pre_tokenizer": parts.pre_tokenizer,
-        "post_processor": None,
+        "post_processor": _post_processor(lexicon),
         "decoder": parts.decoder,
-        "model": {**parts.model, "vocab": ids},
+        "model": {**parts.model, "vocab": parts.model.get("vocab", ids)},
     }

@@ -11,6 +11,8 @@ from kerasvocab.rules import TextRules
 
 MAX_TOKENS = 1 << 24
 PAD, UNK, START, END = "<PAD>", "<UNK>", "<START>", "<END>"
+FIRST, SECOND = -1, -2
+Template = tuple[tuple[int, int], ...]  # of a pair: an id, FIRST or SECOND, each with its segment
 
 
 class Verbatim(NamedTuple):
@@ -38,6 +40,7 @@ class Lexicon:
     cleaned_verbatim: tuple[Verbatim, ...] = ()  # looked for next, once the text is cleaned
     stems: tuple[tuple[str, str], ...] = ()  # words that stand for another; "" drops one
     oov_buckets: int = 1  # unknown words are hashed over this many ids, from `unk_id` up
+    pair_template: Template = ()  # from an imported file; not in the fingerprint
     retired: tuple[tuple[str, int], ...] = ()  # what the gaps in `tokens` once were
 
     def __post_init__(self) -> None:
@@ -52,10 +55,15 @@ class Lexicon:
             *self.reserved_ids,
             *(id for _, id in self.aliases),
             *(id for pair in self.merges for id in pair),
+            *(id for id, _ in self.pair_template if id not in (FIRST, SECOND)),
             *(token.id for token in (*self.verbatim, *self.cleaned_verbatim)),
         ):
             if type(id) is not int or not 0 <= id < len(self.tokens) or self.tokens[id] is None:
                 raise VocabError(f"{id!r} is not the id of a token.")
+        texts = sorted(id for id, _ in self.pair_template if id < 0)
+        segments = (type(x) is int and 0 <= x < MAX_TOKENS for _, x in self.pair_template)
+        if self.pair_template and not (texts == [SECOND, FIRST] and all(segments)):
+            raise VocabError("The template for pairs needs each text once, and segment ids.")
         if type(self.oov_buckets) is not int or self.oov_buckets < 1:
             raise VocabError("oov_buckets must be a whole number of at least 1.")
         if self.oov_buckets > 1 and (

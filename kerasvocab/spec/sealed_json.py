@@ -23,10 +23,8 @@ _FIRST_FIELDS = {
     *("kind", "rules", "pad_id", "unk_id", "start_id", "end_id", "max_word_chars"),
     *("reserved_ids", "verbatim", "aliases", "merges", "left_out", "tokens", "counts"),
 }
-_LATER_FIELDS = {
-    **dict.fromkeys(("clitics", "apostrophes", "raw_substitutions", "pieces_first"), 3),
-    **dict.fromkeys(("token_model", "scores"), 4),
-}
+_SECOND_RULES = {"stop_words_first", "keep_punctuation", "ngrams"}
+_THIRD_FIELDS = {"clitics", "apostrophes", "raw_substitutions", "pieces_first"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONVERT = "For another tool's file, use import_vocab or kerasvocab migrate."
 
@@ -42,8 +40,10 @@ def _version_for(content: dict[str, Any]) -> int:
         *_FIRST_RULES,
         "tables",
     }
-    names = [*content, *content["rules"]]
-    return 1 if is_first else max(_LATER_FIELDS.get(name, 2) for name in names)
+    later_rules = content["rules"].keys() - {*_FIRST_RULES, "tables"} - _SECOND_RULES
+    if "scores" in content or later_rules - _THIRD_FIELDS:
+        return 4
+    return 1 if is_first else 3 if later_rules or _THIRD_FIELDS & content.keys() else 2
 
 
 def dumps(format_name: str, content: dict[str, Any]) -> str:
@@ -135,7 +135,7 @@ def restore_rules(stored: dict[str, Any]) -> TextRules:
         filters=restore_text(fields["filters"]),
         stop_words=list(map(restore_text, fields["stop_words"])),
     )
-    for name in fields.keys() & {"substitutions", "raw_substitutions"}:
+    for name in fields.keys() & {"substitutions", "raw_substitutions", "mapped_substitutions"}:
         fields[name] = [tuple(map(restore_text, pair)) for pair in fields[name]]
     rules = TextRules(**{name: value for name, value in fields.items() if name in known})
     if stored["tables"] != rules.tables:

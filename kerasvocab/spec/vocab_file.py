@@ -105,6 +105,7 @@ def dumps(lexicon: Lexicon, frequencies: Frequencies) -> str:
     content = {
         **_lexicon_fields(lexicon),
         "left_out": frequencies.left_out,
+        **_used({"pair_template": lexicon.pair_template}),
         **_used({"retired": [(store_text(token), id) for token, id in lexicon.retired]}),
         **_used({name: getattr(frequencies, name) for name in ("texts", "documents", "idf")}),
         "tokens": list(zip(map(store_text, lexicon.tokens), frequencies.counts, strict=True)),
@@ -123,6 +124,7 @@ def loads(data: str | bytes, source: object) -> tuple[Lexicon, Frequencies]:
             cleaned_verbatim=tuple(Verbatim(*t) for t in content.get("cleaned_verbatim", ())),
             stems=tuple((restore_text(a), restore_text(b)) for a, b in content.get("stems", ())),
             scores=tuple(content.get("scores", ())),
+            pair_template=tuple((a, b) for a, b in content.get("pair_template", ())),
             oov_buckets=content.get("oov_buckets", 1),
             retired=tuple(
                 (restore_text(token), int(id)) for token, id in content.get("retired", ())

@@ -6,6 +6,7 @@ from importlib import resources
 
 UNICODE = "unicode-14.0.0"
 TOKENIZERS = "tokenizers-0.22"
+SEGMENTS = "tokenizers-0.22-segments"
 
 
 @functools.cache

@@ -24,6 +24,7 @@ from support import (
     texts_of,
     untraced,
 )
+from tokenizers import pre_tokenizers
 
 import kerasvocab as kv
 from kerasvocab.inputs import texts
@@ -41,6 +42,7 @@ MODELS = [
     BERT,
     "google-bert/bert-base-cased",
     "google-bert/bert-base-multilingual-cased",
+    SMOL := "HuggingFaceTB/SmolLM2-135M-Instruct",
 ]
 valid_batches = st.lists(
     texts_of(
@@ -86,7 +88,7 @@ def test_202_languages(model, udhr, step):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [GPT2, BERT])
+@pytest.mark.parametrize("model", [GPT2, BERT, SMOL])
 def test_every_assigned_plane(model):
     points = [
         *range(0xD800),
@@ -198,7 +200,7 @@ def test_the_classic_files_give_the_same_vocabulary(model, tmp_path):
 @pytest.mark.parametrize(
     ("part", "changes", "message"),
     [
-        ("model", {"type": "Unigram"}, "Unigram"),
+        ("model", {"type": "WordLevel"}, "WordLevel"),
         ("model", {"byte_fallback": True}, "byte_fallback"),
         ("model", {"dropout": 0.1}, "dropout"),
         ("normalizer", {"type": "Precompiled"}, "Precompiled"),
@@ -237,6 +239,28 @@ def test_merges_out_of_order_a_prefix_space_and_added_tokens(tmp_path):
     assert kv.import_vocab(peer).encode(batch) == [e.ids for e in peer.encode_batch(batch)]
 
 
+@pytest.mark.parametrize("split_digits", ["each", "runs"])
+def test_digits_are_split_off_first(tmp_path, split_digits):
+    pick, parts = random.Random(0), [*"12 \n.a²٣\U00011de0", "  ", "'s"]
+    batch = ["".join(pick.choices(parts, k=12)) for _ in range(3000)]
+    kv.build_vocab(batch, kind="bpe", size=700).save_hugging_face(tmp_path)  # merges cross digits
+    peer, steps = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json")), pre_tokenizers
+    peer.pre_tokenizer = steps.Sequence([steps.Digits(split_digits == "each"), peer.pre_tokenizer])
+    vocab, expected = kv.import_vocab(peer), peer.encode_batch(batch)
+    assert vocab.encode(batch) == [row.ids for row in expected]
+    assert vocab.offsets(batch) == [row.offsets for row in expected]
+    vocab.save_hugging_face(tmp_path / "again")
+    assert kv.import_vocab(tmp_path / "again") == vocab
+
+
+def test_a_byte_without_a_token_is_dropped_and_offsets_are_refused():
+    batch = ["a\x04b", "\x04", "1\x042 \U00040000"]
+    assert imported(SMOL).encode(batch) == reference(download(SMOL))(batch)
+    assert imported(SMOL).encode("\x04") == []
+    with pytest.raises(kv.VocabError, match="drops some bytes"):
+        imported(SMOL).offsets("a")
+
+
 @given(st.lists(st.text("aab c'é", max_size=20), min_size=1, max_size=8))
 def test_the_bpe_trainer_equals_the_oracle(corpus):
     expected = oracle.train_bpe(corpus, 25)
@@ -251,6 +275,10 @@ def test_the_bpe_trainer_equals_the_oracle(corpus):
         ("bpe", None),
         ("bpe", kv.TextRules()),
         ("wordpiece", None),
+        ("unigram", None),
+        pytest.param(
+            "unigram", kv.TextRules(split="metaspace", keep_spaces=True), marks=pytest.mark.slow
+        ),
         ("wordpiece", kv.TextRules(strip_accents=True)),
     ],
 )
@@ -259,6 +287,8 @@ def test_tokenizers_loads_what_we_trained(tmp_path, imdb, kind, rules):
     vocab = kv.build_vocab(corpus, kind=kind, size=1500, rules=rules)
     vocab.save_hugging_face(tmp_path / "out")
     batch = imdb[-50:] + noise(3000)
+    if kind == "unigram":  # for which `tokenizers` has no way to leave a special token as text
+        batch = [text.replace("<PAD>", "") for text in batch]
     ids = vocab.encode(batch)
     assert len(vocab) == 1500
     assert ids == reference(tmp_path / "out/tokenizer.json", True)(batch)
@@ -272,19 +302,13 @@ def test_tokenizers_loads_what_we_trained(tmp_path, imdb, kind, rules):
         assert ids == [e.ids for e in peer.encode_batch(batch)]
 
 
-@pytest.mark.parametrize("kind", ["bpe", "wordpiece"])
+@pytest.mark.parametrize("kind", ["bpe", "wordpiece", "unigram"])
 def test_a_size_that_cannot_be_met_names_one_that_can(kind):
     for size in (10, 5000):
         with pytest.raises(kv.VocabError, match="possible size") as refusal:
             kv.build_vocab(CORPUS, kind=kind, size=size)
         possible = int(str(refusal.value).rstrip(".").split()[-1])
         assert len(kv.build_vocab(CORPUS, kind=kind, size=possible)) == possible
-
-
-@pytest.mark.parametrize("model", ["google-t5/t5-small", "FacebookAI/xlm-roberta-base"])
-def test_unigram_is_refused_by_its_name(model):
-    with pytest.raises(kv.VocabError, match="the model Unigram"):
-        kv.import_vocab(download(model))
 
 
 ADDED = ["zorblat", "alpha", "aa", "Café", "new york", "你好"]

@@ -40,9 +40,8 @@ def reach(rules: TextRules, longest_stemmed: int, from_end: bool) -> int | None:
 
     It is for the substitutions that `simple_patterns` knows.
     """
-    pairs = [
-        simple_patterns.parsed(*pair) for pair in (*rules.raw_substitutions, *rules.substitutions)
-    ]
+    listed = (*rules.raw_substitutions, *rules.substitutions, *rules.mapped_substitutions)
+    pairs = [simple_patterns.parsed(*pair) for pair in listed]
     if from_end and any(pattern.can_overlap for pattern in pairs):
         return None
     is_subword = rules.split in SUBWORD_SPLITS and rules != without_cleaning(rules)
@@ -159,4 +158,6 @@ def without_cleaning(rules: TextRules) -> TextRules:
         lowercase=False,
         substitutions=(),
         raw_substitutions=(),
+        character_map="",
+        mapped_substitutions=(),
     )

@@ -13,9 +13,7 @@ import tensorflow as tf
 from kerasvocab.graph import arrays, seam, strings, tracing
 from kerasvocab.graph.arrays import Rows, take
 from kerasvocab.graph.rules.normalize import stable_characters
-from kerasvocab.graph.rules.point_maps import single
-from kerasvocab.unicode import patterns, unicode_tables
-from kerasvocab.unicode.patterns import Ranges
+from kerasvocab.graph.rules.splitting import Splitter
 
 _BYTES_A_TOKEN = 7  # a first guess, which suits English words
 _NEAR_BYTES = 12
@@ -32,14 +30,6 @@ class Limit(NamedTuple):
 _stable = functools.cache(stable_characters)
 
 
-@functools.cache
-def _word_ends() -> list[tuple[Ranges, Ranges]]:
-    """Pairs of classes between whose characters a word surely ends."""
-    others = patterns.without(_stable(), unicode_tables.load(unicode_tables.TOKENIZERS)["letter"])
-    letters = patterns.without(_stable(), [*others, (0xFB50, 0xFDFB)])
-    return [(letters, single("\n ,、。，")), ([(ord("!"), ord("~"))], single(" "))]
-
-
 class WholeTextSteps(NamedTuple):
     """Steps that may run on an excerpt, as only `reach` bytes of the result depend on the cut."""
 
@@ -51,6 +41,7 @@ def encode_excerpts(
     texts: tf.Tensor,
     limit: Limit,
     reach: int | None,
+    splitter: Splitter,
     encode: Callable[[tf.Tensor], Rows],
     steps: WholeTextSteps | None = None,
 ) -> tuple[Rows, tf.Tensor]:
@@ -73,7 +64,7 @@ def encode_excerpts(
             excerpts = strings.end_of(excerpts, sure, limit.from_end)
         if reach is None:  # a word's tokens depend on all of it, so the cut moves to a word's end
             long = strings.chosen(~is_whole, excerpts, None)
-            words, is_safe = strings.cut_between(long, _word_ends(), limit.from_end)
+            words, is_safe = strings.cut_between(long, splitter.word_ends(), limit.from_end)
             excerpts = strings.chosen(is_whole, excerpts, words)
         else:
             edge = strings.end_of(excerpts, _NEAR_BYTES, not limit.from_end)

@@ -5,6 +5,7 @@ import functools
 from kerasvocab.graph.rules.splitting.base import Splitter
 from kerasvocab.graph.rules.splitting.bert import Bert
 from kerasvocab.graph.rules.splitting.gpt2 import Gpt2
+from kerasvocab.graph.rules.splitting.metaspace import Metaspace, SentencePiece
 from kerasvocab.graph.rules.splitting.simple import Characters, Separator, Spaces, Whole
 from kerasvocab.graph.rules.splitting.unicode_words import UnicodeWords
 from kerasvocab.rules import TextRules
@@ -17,6 +18,8 @@ _SPLITTERS: dict[str, type[Splitter]] = {
     "characters": Characters,
     "gpt2": Gpt2,
     "bert": Bert,
+    "metaspace": Metaspace,
+    "sentencepiece": SentencePiece,
 }
 
 

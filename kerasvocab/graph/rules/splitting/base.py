@@ -11,11 +11,12 @@ from tensorflow import bitwise
 from kerasvocab.graph import arrays, tracing, utf8
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.graph.rules import cleaning, normalize
-from kerasvocab.graph.rules.point_maps import PointMap
+from kerasvocab.graph.rules.point_maps import PointMap, single
 from kerasvocab.graph.rules.splitting import lanes, pieces
 from kerasvocab.graph.rules.splitting.lanes import Lanes, all_of, any_of, before, negated
 from kerasvocab.rules import TextRules
 from kerasvocab.unicode import patterns, unicode_tables
+from kerasvocab.unicode.patterns import Ranges
 
 LETTERS, DIGITS = set(string.ascii_letters.encode()), set(string.digits.encode())
 ASCII = set(range(0x80))
@@ -73,6 +74,10 @@ class Splitter:
         # Eager calls come once a vocabulary, on inputs of any size.
         return self.words(texts) if tf.executing_eagerly() else self._traced_words(texts)
 
+    def word_ends(self) -> list[tuple[Ranges, Ranges]]:
+        """Pairs of classes between whose characters a word of a prepared text surely ends."""
+        return _word_ends()
+
     def as_stream(self, words: tf.Tensor) -> tf.Tensor:
         return words
 
@@ -109,6 +114,31 @@ class WordSplitter(Splitter):
         return arrays.positions(tf.strings.regex_full_match(texts, _context_bound()))
 
 
+class SpaceKeepingSplitter(Splitter):
+    """One whose words hold the spaces before them, and whose `prepare` cleans the whole text."""
+
+    can_cut = True
+    blank = b"\xff"
+
+    @property
+    def _cleans(self) -> bool:
+        """If not, even bytes that are not UTF-8 stay as they are."""
+        return bool(self.rules.normalize or self.rules.lowercase or self.rules.strip_accents)
+
+    def fully_cleaned(self, texts: tf.Tensor) -> tf.Tensor:
+        return super().fully_cleaned(texts) if self._cleans else texts
+
+    def uncuttable(self, texts: tf.Tensor) -> tf.Tensor:
+        """Those that hold the byte that stands between the texts."""
+        data = tf.io.decode_raw(tf.strings.reduce_join(texts), tf.uint8)
+        ends = tf.cumsum(tf.strings.length(texts))
+        return tf.cond(
+            tf.equal(tf.reduce_max(data), self.blank[0]),
+            lambda: arrays.search(ends, arrays.positions(tf.equal(data, self.blank[0])) + 1),
+            lambda: tf.zeros([0], tf.int32),
+        )
+
+
 def edges_of(inside: tf.Tensor, starts: tf.Tensor) -> Sequence[tf.Tensor]:
     """From the bytes that are in a piece and those that start one, where pieces may touch."""
     ends = all_of(before(inside), any_of(starts, negated(inside)))
@@ -125,6 +155,14 @@ def subword_classes(edge: int, *keys: tuple[int, str]) -> PointMap:
     table = unicode_tables.load(unicode_tables.TOKENIZERS)
     classes = [(value, table[key]) for value, key in keys]
     return PointMap.of_classes(*classes, (edge, [(utf8.BOUNDARY, utf8.BOUNDARY)]))
+
+
+@functools.cache
+def _word_ends() -> list[tuple[Ranges, Ranges]]:
+    stable = normalize.stable_characters()
+    others = patterns.without(stable, unicode_tables.load(unicode_tables.TOKENIZERS)["letter"])
+    letters = patterns.without(stable, [*others, (0xFB50, 0xFDFB)])
+    return [(letters, single("\n ,、。，")), ([(ord("!"), ord("~"))], single(" "))]
 
 
 @functools.cache
