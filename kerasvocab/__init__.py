@@ -12,6 +12,7 @@ from kerasvocab.layers.embedding import VocabEmbedding
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.packed_rnn import PackedRNN
 from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.layers.pair_pad import MaskedPairPad
 from kerasvocab.layers.pooling import MaskedMaxPooling
 from kerasvocab.layers.positions import PositionEmbedding
 from kerasvocab.migration.project import migrate
@@ -32,6 +33,7 @@ __all__ = [
     "MaskedConv1D",
     "MaskedMaxPooling",
     "MaskedPad",
+    "MaskedPairPad",
     "PackedRNN",
     "PositionEmbedding",
     "Report",

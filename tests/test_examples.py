@@ -3,6 +3,7 @@ import csv
 import generate_text
 import nbformat
 import pytest
+import sentence_pairs
 import tag_tokens
 import tf_idf
 import translate
@@ -41,6 +42,14 @@ def test_the_tagger_learns():
     sentences = ["We met Ada in New York.", "Then Ada left", "It rained all day, in a new town"]
     model = tag_tokens.train(sentences * 60, epochs=3)
     assert tag_tokens.names_in(model, "we met ADA in new  york!") == ["ADA", "new  york"]
+
+
+@pytest.mark.slow
+def test_the_model_on_pairs_learns():
+    firsts, seconds, labels = sentence_pairs.date_pairs(10_500)
+    model = sentence_pairs.train(firsts[500:], seconds[500:], labels[500:])
+    found = model.predict_labels([firsts[:500], seconds[:500]])
+    assert sum(a == b for a, b in zip(found, labels, strict=False)) > 450
 
 
 def test_the_baseline_sees_pairs_of_words():

@@ -38,6 +38,7 @@ class Wiring:
     limits: Mapping[keras.Layer, Limit] = dataclasses.field(default_factory=dict)
     sparse_bags: frozenset[keras.Layer] = frozenset()  # those that feed only Dense layers
     suits_cudnn: bool = True
+    has_pairs: bool = False
 
 
 def current_wiring() -> Wiring | None:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from kerasvocab.errors import VocabError, require_choice, require_count
 from kerasvocab.graph import arrays, tracing
+from kerasvocab.graph.shortcuts.excerpts import Limit
 from kerasvocab.inputs import sequences
 from kerasvocab.inputs.sequences import Sequences
 from kerasvocab.keras_compat import instances, internals
@@ -95,6 +96,11 @@ class MaskedPad(OurLayer, keras.Layer):
             raise VocabError("max_len must leave room for the start and end tokens.")
         own = {name: getattr(self, name) for name in _SETTINGS}
         return Padding(**own, origin=origin, coarse_width=coarse_width)
+
+    @property
+    def limit(self) -> Limit | None:
+        """How much of each text it needs, if not all."""
+        return Limit(self.max_len, from_end=self.truncating == "pre") if self.max_len else None
 
     def origin_for(self, inputs: AnyTensor) -> Origin | None:
         """By the ids themselves, or else by `vocab`, or else by the model that is running."""

@@ -23,6 +23,7 @@ from kerasvocab.layers.embedding import VocabEmbedding
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.mask_of import MaskOf
 from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.layers.pair_pad import MaskedPairPad
 from kerasvocab.models import masks, metrics
 from kerasvocab.models.check import check
 from kerasvocab.models.plan import plan_of
@@ -37,7 +38,8 @@ class ChecksItself:
 def _before_call(layer: keras.Layer, arguments: object) -> None:
     """One of our layers is called, and no model has taken charge of this call yet."""
     _follow(layer)
-    masks.mend(layers_of(_adopt_callers(layer)[0], keras.Layer))
+    masks.mend(beside := layers_of(_adopt_callers(layer)[0], keras.Layer))
+    masks.mend_for_segments(beside if isinstance(layer, MaskedPairPad) else ())
     if instances.call_context() is None:
         masks.mend(instances.layers_of_running_objects())
         return
@@ -64,11 +66,17 @@ def _symbolic_call(layer: keras.Layer, call: Call, /, *args: object, **kwargs: o
             masks.reverses_steps(layer) and mask_of([*args, kwargs.get("sequences")][0]) is not None
         )
         if is_pad or is_embedding or is_reversed:
-            first = keras.tree.flatten(outputs)[0]
-            with_mask(first, mask := MaskOf()(first))
-            instances.on_being_consumed(mask, _follow)
-        instances.on_being_consumed(outputs, _follow)
+            for masked in keras.tree.flatten(outputs)[: None if is_pad else 1]:
+                with_mask(masked, mask := MaskOf()(masked))
+                instances.on_being_consumed(mask, _follow)
+        is_pair = isinstance(layer, MaskedPairPad)
+        instances.on_being_consumed(outputs, _follow_pair if is_pair else _follow)
     return outputs
+
+
+def _follow_pair(layer: keras.Layer) -> None:
+    _follow(layer)
+    masks.mend_for_segments(layers_of(layer, keras.Layer))
 
 
 def _adopt_callers(*called: keras.Layer) -> list[keras.Layer]:

@@ -71,6 +71,20 @@ def mend(layers: Iterable[keras.Operation]) -> None:
                 instances.wrap(layer, "call", wrapper)
 
 
+def mend_for_segments(layers: Iterable[keras.Operation]) -> None:
+    """A plain Embedding drops the mask of a pair's segment ids, and `Add` then that of its ids."""
+    for layer in layers:
+        if type(layer) is keras.layers.Embedding and not layer.mask_zero:
+            layer.supports_masking = True
+            instances.wrap(layer, "compute_mask", _given_mask)
+
+
+def _given_mask(layer: keras.Layer, call: Call, /, inputs: object, mask: object = None) -> object:
+    wiring = current_wiring()
+    is_for_pairs = keras.backend.is_keras_tensor(inputs) or (wiring and wiring.has_pairs)
+    return mask if is_for_pairs else call(inputs, mask)
+
+
 def _passing_mask(layer: keras.Layer, call: Call, /, *args: object, **kwargs: object) -> object:
     """Keras reads this flag right after the call, to decide whether the outputs get a mask."""
     mends = _mends_for(layer)

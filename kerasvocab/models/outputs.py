@@ -11,6 +11,7 @@ from kerasvocab.keras_compat.internals import layers_of, mask_of, with_mask
 from kerasvocab.layers.base import Wiring
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.layers.pair_pad import MaskedPairPad
 from kerasvocab.models import probes
 
 
@@ -116,7 +117,9 @@ def _step_sources(model: keras.Model, graph: FlatGraph) -> dict[Slot, list[Slot]
             elif slot in needed and len({tuple(sources[s]) for s in given}) > 1:
                 given = _followed_inputs(model, step, slot, given, sources)
             found = list(dict.fromkeys(source for s in given for source in sources[s]))
-            sources[slot] = [slot] if isinstance(step.operation, MaskedPad) else found
+            if isinstance(step.operation, MaskedPad):  # a pair's steps are not one text's tokens
+                found = [] if isinstance(step.operation, MaskedPairPad) else [slot]
+            sources[slot] = found
     return sources
 
 

@@ -22,6 +22,7 @@ from kerasvocab.layers.embedding import VocabEmbedding
 from kerasvocab.layers.lookup import VocabLookup
 from kerasvocab.layers.origin import Origin
 from kerasvocab.layers.pad import MaskedPad
+from kerasvocab.layers.pair_pad import MaskedPairPad
 from kerasvocab.models import masks, sparse
 from kerasvocab.models.outputs import Output, outputs_of
 
@@ -62,8 +63,12 @@ class Plan:
         )
         if state != self._state:
             origins = self._origins_in_graph() if self.graph else self._origins_in_code()
-            self._wiring = Wiring(origins, self._limits(), self._sparse_bags(), self._suits_cudnn())
+            has_pairs = any(isinstance(pad, MaskedPairPad) for pad in self.pads)
+            self._wiring = Wiring(
+                origins, self._limits(), self._sparse_bags(), self._suits_cudnn(), has_pairs
+            )
             masks.mend(layers)
+            masks.mend_for_segments(layers if has_pairs else ())
             sparse.mend(layers)
             self._state, self.is_checked = state, False
 
@@ -129,7 +134,10 @@ class Plan:
             operation, origin = step.operation, self._origin_of(step.inputs[0])
             if isinstance(operation, BagOfTokens | VocabEmbedding):
                 operation.require_origin(origin)
-            if isinstance(operation, VocabEmbedding) and origin is None:
+            if isinstance(operation, MaskedPairPad):
+                for slot in step.inputs:
+                    operation.settings(self._origin_of(slot))
+            elif isinstance(operation, VocabEmbedding) and origin is None:
                 # The lookup is outside the model, so the embedding has to tell.
                 earlier = (slot.source for slot in upstream(step.inputs[0]) if slot.source)
                 for pad in [s.operation for s in earlier if isinstance(s.operation, MaskedPad)][:1]:
@@ -162,10 +170,9 @@ class Plan:
         limits = {}
         for lookup in self.lookups:
             pads = [taker.operation for _, taker in self._takers_of(lookup) or ()]
-            are_cut = all(isinstance(pad, MaskedPad) and pad.max_len for pad in pads)
-            if are_cut and len({pad.truncating for pad in pads}) == 1:
-                most = max(pad.max_len for pad in pads)
-                limits[lookup] = Limit(most, from_end=pads[0].truncating == "pre")
+            needs = [pad.limit for pad in pads if isinstance(pad, MaskedPad) and pad.limit]
+            if len(needs) == len(pads) and len({need.from_end for need in needs}) == 1:
+                limits[lookup] = max(needs)
         return limits
 
     def _sparse_bags(self) -> frozenset[keras.Layer]:
@@ -216,9 +223,9 @@ def _lookups_by_slot(steps: Iterable[Step]) -> dict[Slot, list[VocabLookup]]:
     for step in steps:
         arriving = [lookup for slot in step.inputs for lookup in found.get(slot, ())]
         lookups = lookups_in(step.operation) or list(dict.fromkeys(arriving))
-        for slot in step.outputs:
+        is_pad = isinstance(step.operation, MaskedPad)
+        for slot in step.outputs[:1] if is_pad else step.outputs:  # a pair has segment ids too
             # A nested Sequential declares its input as floats, ids or not.
-            is_pad = isinstance(step.operation, MaskedPad)
             is_ids = is_pad or tf.as_dtype(slot.tensor.dtype).is_integer
             if lookups and is_ids and len(slot.tensor.shape) == 2:
                 found[slot] = lookups
