@@ -1,5 +1,6 @@
 """Small array operations. They use raw ops because tf.ragged's checks cost more than its work."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -46,6 +47,20 @@ def take(values: Array, indexes: tf.Tensor) -> tf.Tensor:
 @has_portable_form
 def put(values: tf.Tensor, indexes: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
     return tf.tensor_scatter_nd_update(values, tf.reshape(indexes, [-1, 1]), updates)
+
+
+@has_portable_form
+def scattered(
+    size: tf.Tensor, filler: tf.Tensor, indexes: tf.Tensor, values: tf.Tensor
+) -> tf.Tensor:
+    """`put` into a vector of one number. This op is ten times as fast for each value."""
+    return tf.raw_ops.SparseToDense(
+        sparse_indices=indexes,
+        output_shape=[size],
+        sparse_values=values,
+        default_value=filler,
+        validate_indices=False,
+    )
 
 
 @has_portable_form
@@ -202,6 +217,30 @@ def leftmost(starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
         shape_invariants=(tf.TensorShape([None]), tf.TensorShape([None])),
     )
     return take(chain, positions(chain < size))
+
+
+@has_portable_form
+def collected(
+    step: Callable[..., tuple[tuple[tf.Tensor, ...], tuple[tf.Tensor, ...]]],
+    state: tuple[tf.Tensor, ...],
+    firsts: tuple[tf.Tensor, ...],
+) -> tuple[tf.Tensor, ...]:
+    """`firsts`, each with what the steps find. A step gives the next state, and its findings.
+
+    The steps go on until the first of the state's vectors is empty.
+    """
+
+    def again(state: tuple[tf.Tensor, ...], lists: list[tf.TensorArray]) -> tuple[object, ...]:
+        state, found = step(*state)
+        return state, [own.write(own.size(), new) for own, new in zip(lists, found, strict=True)]
+
+    empty = functools.partial(tf.TensorArray, size=1, dynamic_size=True, infer_shape=False)
+    _, lists = tf.while_loop(
+        lambda state, _: tf.size(state[0]) > 0,
+        again,
+        (state, [empty(x.dtype, element_shape=[None]).write(0, x) for x in firsts]),
+    )
+    return tuple(own.concat() for own in lists)
 
 
 def is_even(values: tf.Tensor) -> tf.Tensor:

@@ -1,6 +1,7 @@
 """Finding every piece of a vocabulary at every place of many words."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -44,27 +45,18 @@ class Trie(tf.Module):
         def children(nodes: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
             return self._children.lookup(_keys(tf.cast(nodes, tf.int64), take(points, places)))
 
-        def step(
-            starts: tf.Tensor, nodes: tf.Tensor, size: tf.Tensor, edges: tuple[tf.Tensor, ...]
-        ) -> tuple[object, ...]:
+        def step(starts: tf.Tensor, nodes: tf.Tensor, size: tf.Tensor) -> tuple[Any, Any]:
             nodes = children(nodes, starts + size)
-            going = arrays.positions(nodes > _NONE)
+            going = arrays.positions(nodes - _NONE)
             starts, nodes = take(starts, going), take(nodes, going)
-            pieces = arrays.positions(nodes < self._root)
+            pieces = arrays.positions(tf.minimum(nodes - self._root, 0))
             firsts = take(starts, pieces)
-            new = (firsts, firsts + (size + 1), take(nodes, pieces))
-            edges = tuple(tf.concat(pair, 0) for pair in zip(edges, new, strict=True))
-            return starts, nodes, size + 1, edges
+            return (starts, nodes, size + 1), (firsts, firsts + (size + 1), take(nodes, pieces))
 
         nodes = children(tf.constant(self._root), starts)
         singles = tf.where((nodes > _NONE) & (nodes < self._root), nodes, self._unk_id)
-        going, vector = arrays.positions(nodes > _NONE), tf.TensorShape([None])
-        *_, edges = tf.while_loop(
-            lambda starts, *_: tf.size(starts) > 0,
-            step,
-            (take(starts, going), take(nodes, going), 1, (starts, starts + 1, singles)),
-            shape_invariants=(vector, vector, tf.TensorShape([]), (vector,) * 3),
-        )
+        state = (starts, tf.where(nodes > _NONE, nodes, self._unk_id), tf.constant(1))
+        edges = arrays.collected(step, state, (starts, starts + 1, singles))
         return Lattices(tf.pad(arrays.positions(is_last) + 1, [[1, 0]]), *edges)
 
 

@@ -76,7 +76,7 @@ def _lowest_costs(
     turns = tf.truncatediv(arrays.lengths_of(splits) + _STRIDE - 1, _STRIDE)
     count, turn_count = tf.size(turns), tf.reduce_max(turns)
     order = tf.math.top_k(turns, count).indices
-    ranks = arrays.put(tf.zeros_like(order), order, tf.range(count))
+    ranks = arrays.scattered(count, tf.constant(0), order, tf.range(count))
     finished = tf.math.unsorted_segment_sum(tf.ones_like(turns), turns, turn_count + 1)
     widths = count - tf.cumsum(finished)[:-1]
     bases = arrays.splits_of(widths * _STRIDE)
@@ -91,7 +91,7 @@ def _lowest_costs(
     slots = take(row * longest + rank, starts) + (ends - starts - 1) * take(width, starts)
     never = [tf.constant(x, part.dtype) for x, part in zip(arithmetic.infinity, costs, strict=True)]
     dense = [
-        arrays.put(tf.fill([bases[-1] * longest], filler), slots, part)
+        arrays.scattered(bases[-1] * longest, filler, slots, part)
         for filler, part in zip(never, costs, strict=True)
     ]
 

@@ -67,6 +67,29 @@ def put(values: tf.Tensor | Packed, indexes: tf.Tensor, updates: tf.Tensor | Pac
     return take(concatenated(values, updates), tf.maximum(sources, tf.range(size)))
 
 
+@portable_form_of(arrays.scattered)
+def scattered(
+    size: tf.Tensor, filler: tf.Tensor, indexes: tf.Tensor, values: tf.Tensor
+) -> tf.Tensor:
+    return put(tf.fill([size], filler), indexes, values)
+
+
+@portable_form_of(arrays.collected)
+def collected(
+    step: Callable[..., tuple[tuple[tf.Tensor, ...], tuple[tf.Tensor, ...]]],
+    state: tuple[tf.Tensor, ...],
+    firsts: tuple[tf.Tensor, ...],
+) -> tuple[tf.Tensor, ...]:
+    def again(state: tuple[tf.Tensor, ...], done: tuple[tf.Tensor, ...]) -> tuple[object, ...]:
+        state, found = step(*state)
+        return state, tuple(tf.concat(pair, 0) for pair in zip(done, found, strict=True))
+
+    shapes = tf.nest.map_structure(lambda x: tf.TensorShape([None] * x.shape.rank), (state, firsts))
+    return tf.while_loop(
+        lambda state, _: tf.size(state[0]) > 0, again, (state, firsts), shape_invariants=shapes
+    )[1]
+
+
 @portable_form_of(arrays.search)
 def search(ordered: Array, values: tf.Tensor) -> tf.Tensor:
     """For places in a text, none of them negative, so that they can be counted in an array."""
