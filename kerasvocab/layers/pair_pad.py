@@ -188,4 +188,4 @@ def _padded(
     return ids, padding.pad_like(segment_ids, joined), mask
 
 
-_pad_eagerly = tracing.on_host(_padded)
+_pad_eagerly = tracing.OnHost(_padded).traced

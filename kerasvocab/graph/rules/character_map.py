@@ -105,21 +105,36 @@ def _in_clusters(found: _Matches, texts: tf.Tensor, data: tf.Tensor, pairs: tf.T
     seconds = tf.minimum(seconds, found.ends)
     is_single, joining = found.ends == seconds, graphemes.joining_prefixes()
     may_join = take(joining, take(pairs, found.starts)) + take(joining, take(pairs, seconds)) > 0
-    two_bytes = seconds - found.starts + take(_WIDTH_BY_LEAD, take(data, seconds))
+    two_characters = seconds - found.starts + take(_WIDTH_BY_LEAD, take(data, seconds))
+    is_unsure = may_join & (two_characters <= _SHORT_CLUSTER_BYTES)
 
     def with_clusters() -> _Matches:
-        points = utf8.decode(texts, keep_raw_bytes=True)
-        offsets = arrays.splits_of(tf.where(points == utf8.BOUNDARY, 0, utf8.widths(points)))
-        bounds = take(offsets, arrays.positions(graphemes.starts(points)))
+        bounds = _cluster_bounds(texts, take(found.starts, arrays.positions(is_unsure)))
         after = arrays.search(bounds, found.starts + 1)
         ends = take(bounds, after)
         is_short = (take(bounds, after - 1) == found.starts) & (found.ends <= ends)
-        is_short &= ends - found.starts <= _SHORT_CLUSTER_BYTES
+        is_short &= is_unsure & (ends - found.starts <= _SHORT_CLUSTER_BYTES)
         covering = found._replace(ends=tf.where(is_short, ends, found.ends))
         return covering.at(arrays.positions(is_short | is_single))
 
-    is_needed = tf.reduce_any(may_join & (two_bytes <= _SHORT_CLUSTER_BYTES))
-    return tf.cond(is_needed, with_clusters, lambda: found.at(arrays.positions(is_single)))
+    return tf.cond(
+        tf.reduce_any(is_unsure), with_clusters, lambda: found.at(arrays.positions(is_single))
+    )
+
+
+def _cluster_bounds(texts: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+    """In the texts that hold these bytes of the batch. Its two ends are among them."""
+    splits = arrays.splits_of(strings.lengths(texts))
+    owners = arrays.search(splits, places + 1) - 1
+    at = arrays.positions(
+        tf.math.unsorted_segment_sum(tf.ones_like(owners), owners, tf.size(splits))
+    )
+    points = utf8.decode(chosen := take(texts, at), keep_raw_bytes=True)
+    is_boundary = points == utf8.BOUNDARY
+    shifts = tf.pad(take(splits, at + 1) - tf.cumsum(strings.lengths(chosen)), [[1, 0]])
+    offsets = tf.cumsum(tf.where(is_boundary, 0, utf8.widths(points)), exclusive=True)
+    offsets += take(shifts, tf.cumsum(tf.cast(is_boundary, tf.int32), exclusive=True))
+    return tf.concat([take(offsets, arrays.positions(graphemes.starts(points))), splits[-1:]], 0)
 
 
 character_map = functools.lru_cache(maxsize=8)(CharacterMap)

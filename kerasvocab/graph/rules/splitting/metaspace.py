@@ -37,7 +37,7 @@ class Metaspace(SpaceKeepingSplitter):
 
     def fully_cleaned(self, texts: tf.Tensor) -> tf.Tensor:
         texts, pairs = super().fully_cleaned(texts), self.rules.mapped_substitutions
-        texts = self._mapped(texts) if self.rules.character_map else texts
+        texts = self._mapped.traced(texts) if self.rules.character_map else texts
         return strings.replaced(texts, *pairs) if pairs else texts
 
     def word_ends(self) -> list[tuple[Ranges, Ranges]]:
