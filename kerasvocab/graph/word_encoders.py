@@ -24,6 +24,7 @@ class WordEncoder(tf.Module):
 
     # How many of a text's last ids can change if the text goes on. None: any number.
     reach: int | None = 1
+    lone_endings = b""  # ASCII signs that are a token of their own at a word's end, after a letter
     looks_back = False  # whether a word's ids depend on all the words before it
     byte_lengths: np.ndarray | None = None  # of each id's part of its word, if there can be several
 

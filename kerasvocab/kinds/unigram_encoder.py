@@ -1,6 +1,7 @@
 """Unigram: of all ways to cut a word into pieces, the one whose scores have the highest sum."""
 
-import heapq
+import re
+import string
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +16,6 @@ from kerasvocab.unicode import token_bytes
 
 SPACE = "▁"
 _UNKNOWN_PENALTY = 10
-_KNOWN_WORDS = 50_000  # rarer ones would add more to the start than they save later
 _ROUNDS = 8
 
 
@@ -44,9 +44,11 @@ class UnigramEncoder(SubwordEncoder):
         self._costs = np.append(np.nan_to_num(costs) + 0, unknown_cost)
         self._longest = max(map(len, pieces), default=1)
         self._trie = Trie(pieces, len(self._costs), self._unknown)
-        words = [(scores[id], word) for word, id in pieces.items() if word[0] == " "]
-        common = (word for _, word in heapq.nlargest(_KNOWN_WORDS, words))
-        super().__init__({token_bytes.to_bytes(word): pieces[word] for word in common}, [])
+        joined = set(re.findall(r"(?<=[a-zA-Z])[^a-zA-Z\n]", "\n".join(pieces)))
+        signs = [sign for sign in string.punctuation if sign in pieces and sign not in joined]
+        words = [*(piece for piece in pieces if piece[0] == " "), *signs]
+        super().__init__({token_bytes.to_bytes(word): pieces[word] for word in words}, [])
+        self.lone_endings = "".join(signs).encode()
 
     def each_word(self, words: tf.Tensor) -> Rows:
         return self._fused(self._paths(words).ids)

@@ -5,7 +5,7 @@ added from left to right, in the type that the original library uses.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -14,6 +14,7 @@ from kerasvocab.graph.arrays import Rows, take
 from kerasvocab.graph.floats import Arithmetic, Numbers
 
 RESET_COST = 100_000.0  # where `sentencepiece` starts to count from zero again
+_SINGLE_STEPS = 40
 _STRIDE = 4  # nodes for each turn of the loop, as a turn costs more than a node
 
 
@@ -49,10 +50,9 @@ def _paths(
         offered = arithmetic.add(tuple(take(part, starts) for part in best), costs)
     reached = [take(part, ends) for part in best]
     are_best = arrays.positions(functools.reduce(tf.logical_and, map(tf.equal, offered, reached)))
-    nodes = tf.range(splits[-1])
     winners = tf.math.unsorted_segment_max(are_best + 1, take(ends, are_best), splits[-1])
     winners = tf.maximum(winners, 0)  # counted from 1, as no edge leads to a first node
-    before = tf.where(winners > 0, take(tf.pad(starts, [[1, 0]]), winners), nodes)
+    before = take(tf.pad(starts, [[1, 0]], constant_values=-1), winners)
     is_on_path = _chains(before, splits[1:] - 1) & (winners > 0)
     rows = arrays.keep(Rows(take(tf.pad(ids, [[1, 0]]), winners), splits), is_on_path)
     if not with_margins:
@@ -158,17 +158,23 @@ def _offered_with_resets(lattices: Lattices, costs: tf.Tensor, best: tf.Tensor) 
 
 
 def _chains(before: tf.Tensor, lasts: tf.Tensor) -> tf.Tensor:
-    """Flags the nodes that are reached from `lasts`. Each round doubles the stride."""
+    """Flags the nodes that are reached from `lasts`."""
 
-    def double(chain: tf.Tensor, jump: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        further = take(jump, chain)
-        further = take(further, arrays.positions(take(before, further) != further))
-        return tf.concat([chain, further], 0), take(jump, jump), tf.size(further) > 0
+    def further(nodes: tf.Tensor, jump: tf.Tensor) -> tf.Tensor:
+        nodes = take(jump, nodes)
+        return take(nodes, arrays.positions(nodes + 1))
 
-    chain, *_ = tf.while_loop(
-        lambda _, __, has_grown: has_grown,
-        double,
-        (lasts, before, tf.constant(True)),
-        shape_invariants=tuple(map(tf.TensorShape, ([None], [None], []))),
-    )
+    def step(going: tf.Tensor, jump: tf.Tensor, count: tf.Tensor) -> tuple[Any, Any]:
+        """Long chains double their number and stride, which takes a pass over all nodes."""
+        found = further(going, jump)
+
+        def doubled() -> tuple[tf.Tensor, tf.Tensor]:
+            between = further(found, jump)
+            twice = take(tf.pad(jump, [[1, 0]], constant_values=-1), jump + 1)
+            return tf.concat([found, between], 0), twice
+
+        found, jump = tf.cond(count > _SINGLE_STEPS, doubled, lambda: (found, jump))
+        return (found, jump, count + 1), (found,)
+
+    (chain,) = arrays.collected(step, (lasts, before, tf.constant(0)), (lasts,))
     return tf.math.unsorted_segment_sum(tf.ones_like(chain), chain, tf.size(before)) > 0

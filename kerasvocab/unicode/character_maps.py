@@ -2,15 +2,18 @@
 
 import base64
 import binascii
+import collections
 import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from kerasvocab.errors import VocabError
+from kerasvocab.unicode.patterns import Ranges
 
 MAX_KEY_BYTES = MAX_VALUE_BYTES = 64
 MAX_BYTES = 1 << 22
+_MAX_TAILS = 1 << 20
 
 
 class Automaton(NamedTuple):
@@ -35,6 +38,29 @@ def parsed(encoded: str) -> Automaton:
         return _automaton(np.frombuffer(blob, "<u4", size // 4, 4), blob[4 + size :])
     except (binascii.Error, IndexError, ValueError) as error:
         raise VocabError(f"The character map is damaged: {error}.") from None
+
+
+def last_characters(encoded: str) -> Ranges:
+    """Those that end a key, so that a text without them holds none. Perhaps more."""
+    found = parsed(encoded)
+    sources, labels = np.divmod(found.moves, 256)
+    # From the end of each key backwards, with the bytes so far, until a character starts.
+    at = np.flatnonzero(found.starts >= 0)
+    tails = set(zip(sources[at].tolist(), (bytes([x]) for x in labels[at]), strict=True))
+    arriving = collections.defaultdict(list)
+    for source, label, state in zip(
+        *(x.tolist() for x in (sources, labels, found.states)), strict=True
+    ):
+        arriving[state].append((source, bytes([label])))
+    spellings = set()
+    for _ in range(4):
+        spellings |= {tail for _, tail in tails if tail[0] >> 6 != 2}
+        going = [(arriving[state], tail) for state, tail in tails if tail[0] >> 6 == 2]
+        if sum(len(moves) for moves, _ in going) > _MAX_TAILS:
+            return [(0, 0x10FFFF)]
+        tails = {(source, label + tail) for moves, tail in going for source, label in moves}
+    points = {ord(char) for spelled in spellings for char in spelled.decode(errors="ignore")}
+    return [(point, point) for point in sorted(points)]
 
 
 def _automaton(units: np.ndarray, values: bytes) -> Automaton:

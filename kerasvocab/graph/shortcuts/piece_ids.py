@@ -19,6 +19,7 @@ class PieceIds(tf.Module):
     def __init__(self, splitter: Splitter, words: WordEncoder, one_pass: OnePassIds | None) -> None:
         super().__init__()
         self._splitter, self._one_pass = splitter, one_pass
+        self._endings = words.lone_endings
         is_sure = splitter.ascii_pieces_are_words
         whole = {word: id for word, id in words.known().items() if is_sure and word.isascii()}
         if not one_pass:
@@ -48,7 +49,7 @@ class PieceIds(tf.Module):
 
     def _look_up(self, texts: tf.Tensor) -> tuple[Rows, tf.Tensor, tf.Tensor]:
         """An id for each piece, and the places and spellings of those whose id is not settled."""
-        batch = self._splitter.cut(texts)
+        batch = self._splitter.cut(texts, endings=self._endings)
         long_ids = self._by_piece.lookup(batch.spell(batch.too_long))
         ids = arrays.put(self._by_key.lookup(batch.keys), batch.too_long, long_ids)
         if self._one_pass:  # other characters are so rare that all pieces near one are set aside

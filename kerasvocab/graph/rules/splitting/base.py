@@ -91,8 +91,10 @@ class Splitter:
         """The numbers of the texts whose pieces, each split alone, could give other words."""
         return tf.zeros([0], tf.int32)
 
-    def _cut(self, texts: tf.Tensor) -> pieces.Pieces:
-        return pieces.cut(texts, self.edges, self.blank, lowercase=bool(self.rules.lowercase))
+    def _cut(self, texts: tf.Tensor, endings: bytes = b"") -> pieces.Pieces:
+        """`endings` are a word encoder's, and make pieces of their own."""
+        edges = functools.partial(self.edges, endings=endings) if endings else self.edges  # type: ignore[call-arg]
+        return pieces.cut(texts, edges, self.blank, lowercase=bool(self.rules.lowercase))
 
 
 class WordSplitter(Splitter):
