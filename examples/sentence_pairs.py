@@ -25,7 +25,7 @@ def date_pairs(count: int) -> tuple[list[str], list[str], list[str]]:
 
 
 def train(
-    firsts: list[str], seconds: list[str], labels: list[str], *, epochs: int = 8
+    firsts: list[str], seconds: list[str], labels: list[str], *, epochs: int = 14
 ) -> kv.TextModel:
     vocab = kv.build_vocab(firsts + seconds).with_start_end()
     texts = [keras.Input((), dtype="string", name=name) for name in ("first", "second")]
