@@ -16,7 +16,7 @@ from kerasvocab.unicode import token_bytes
 
 SPACE = "▁"
 _UNKNOWN_PENALTY = 10
-_ROUNDS = 8
+_ROUNDS = 8  # of cutting close words again, before their texts are gone through whole
 
 
 class UnigramEncoder(SubwordEncoder):
@@ -41,9 +41,10 @@ class UnigramEncoder(SubwordEncoder):
         unknown_cost = np.nanmax(costs, initial=0) + self.dtype(_UNKNOWN_PENALTY)
         # An unknown character has the id after the last here, as the unknown token can be a piece.
         self._unknown = len(costs)
-        self._costs = np.append(np.nan_to_num(costs) + 0, unknown_cost)
+        self._costs = np.append(np.nan_to_num(costs), unknown_cost)
         self._longest = max(map(len, pieces), default=1)
         self._trie = Trie(pieces, len(self._costs), self._unknown)
+        # The short cut looks up "▁film" and "," for "film," if no piece could join the two.
         joined = set(re.findall(r"(?<=[a-zA-Z])[^a-zA-Z\n]", "\n".join(pieces)))
         signs = [sign for sign in string.punctuation if sign in pieces and sign not in joined]
         words = [*(piece for piece in pieces if piece[0] == " "), *signs]

@@ -14,7 +14,7 @@ from kerasvocab.graph.arrays import Rows, take
 from kerasvocab.graph.floats import Arithmetic, Numbers
 
 RESET_COST = 100_000.0  # where `sentencepiece` starts to count from zero again
-_SINGLE_STEPS = 40
+_SINGLE_STEPS = 40  # back along the paths, which is enough for nearly all words
 _STRIDE = 4  # nodes for each turn of the loop, as a turn costs more than a node
 
 

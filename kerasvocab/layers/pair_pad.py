@@ -10,7 +10,7 @@ import tensorflow as tf
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.graph import arrays, tracing
 from kerasvocab.graph.arrays import Rows
-from kerasvocab.graph.checks import require
+from kerasvocab.graph.checks import plain_errors, require
 from kerasvocab.graph.shortcuts.excerpts import Limit
 from kerasvocab.inputs import sequences
 from kerasvocab.keras_compat import internals
@@ -97,7 +97,7 @@ class MaskedPairPad(MaskedPad):
         """Join, cut and pad."""
         first, second = map(sequences.as_rows, inputs, mask or [None, None])
         pad = _pad_eagerly if tf.executing_eagerly() else _padded
-        with tf.device(arrays.HOST):
+        with tf.device(arrays.HOST), plain_errors():
             ids, segment_ids, real = pad(
                 first,
                 second,

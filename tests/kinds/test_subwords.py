@@ -239,7 +239,7 @@ def test_merges_out_of_order_a_prefix_space_and_added_tokens(tmp_path):
     assert kv.import_vocab(peer).encode(batch) == [e.ids for e in peer.encode_batch(batch)]
 
 
-@pytest.mark.parametrize("split_digits", ["each", "runs"])
+@pytest.mark.parametrize("split_digits", ["each", pytest.param("runs", marks=pytest.mark.slow)])
 def test_digits_are_split_off_first(tmp_path, split_digits):
     pick, parts = random.Random(0), [*"12 \n.a²٣\U00011de0", "  ", "'s"]
     batch = ["".join(pick.choices(parts, k=12)) for _ in range(3000)]

@@ -27,7 +27,7 @@ XLM_R = "FacebookAI/xlm-roberta-base/tokenizer.json"
 MINI = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2/tokenizer.json"
 T5_MODEL = "google-t5/t5-small/spiece.model"
 XLM_R_MODEL = "FacebookAI/xlm-roberta-base/sentencepiece.bpe.model"
-FILES = [XLM_R, FLAN, T5_MODEL, slow(T5), slow(MINI), slow(XLM_R_MODEL)]
+FILES = [T5, FLAN, T5_MODEL, slow(XLM_R), slow(MINI), slow(XLM_R_MODEL)]
 # Keys of the character map, and what joins them into grapheme clusters.
 CLUSTERS = [*"\r\n ▁aAªº™©\u0958क\u094d\u0600\u0301\u0316\u0340\u200d\u20d0\u0903\x01", "e\u0301"]
 batches = st.lists(
@@ -76,7 +76,7 @@ def test_imdb_noise_and_ties(file, imdb):
 
 
 @pytest.mark.parametrize("file", FILES)
-@pytest.mark.parametrize("step", [10, slow(1)])
+@pytest.mark.parametrize("step", [20, slow(1)])
 def test_202_languages(file, udhr, step):
     assert_same_ids(file, udhr[::step])
 
@@ -111,7 +111,7 @@ def test_bytes_that_are_not_utf8_are_unknown():
     assert vocab.tokenize([b"a \xff b", b"the"]) == [["▁", "a", "▁", "<unk>", "▁", "b"], ["▁the"]]
 
 
-@pytest.mark.parametrize("file", [XLM_R, T5_MODEL])
+@pytest.mark.parametrize("file", [T5, T5_MODEL])
 def test_decoding_and_special_tokens(file):
     vocab, text = both(file)[0], "Tokenizers, naturally: 1000 of them."
     ids = [*vocab.encode(f" {text}\n"), vocab.end_id, vocab.pad_id]

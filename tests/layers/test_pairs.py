@@ -81,7 +81,8 @@ def front(vocab, max_len, pad_to="max_len"):
     return texts, kv.MaskedPairPad(vocab, max_len, pad_to)(list(map(lookup, texts)))
 
 
-@pytest.mark.parametrize("max_len", [12, pytest.param(13, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("max_len", [12, 13])
 def test_long_texts_in_a_model_that_reads_only_what_it_needs(max_len):
     pairs = [("good " * a, "bad " * b) for a, b in [(900, 901), (901, 900), (2, 900), (0, 1)]]
     model = keras.Model(*front(both(BERT)[0], max_len))

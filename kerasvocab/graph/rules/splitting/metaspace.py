@@ -26,14 +26,7 @@ class Metaspace(SpaceKeepingSplitter):
     def __init__(self, rules: TextRules) -> None:
         super().__init__(rules)
         self._traced_spaced = tracing.subgraph(self._spaced).traced
-        touched = single("▁" + unicode_tables.characters(rules.tables, "space"))
-        mapped = character_maps.last_characters(rules.character_map) if rules.character_map else []
-        others = patterns.any_in(patterns.without(_COMMON, patterns.union([*touched, *mapped])))
-        is_known = set(rules.mapped_substitutions) <= MAPPED_STEPS.keys() and not any(
-            a <= 32 <= b for a, b in mapped
-        )
-        # Matches texts that `_spaced` leaves as they are.
-        self._plain = f"(?: ?{others})*" if is_known else ""
+        self._plain = _plain_texts(rules)
 
     def prepare(self, texts: tf.Tensor) -> tf.Tensor:
         texts = super().fully_cleaned(super().prepare(texts))
@@ -85,6 +78,16 @@ class Metaspace(SpaceKeepingSplitter):
             is_last, after_letter = after(any_of(spaces, blanks)), before(data.ascii_in(LETTERS))
             starts = any_of(starts, all_of(data.ascii_in(endings), is_last, after_letter))
         return edges_of(inside, starts)
+
+
+def _plain_texts(rules: TextRules) -> str:
+    """Matches texts in which nothing is mapped, and each space stands alone before a word."""
+    mapped = character_maps.last_characters(rules.character_map) if rules.character_map else []
+    changes_spaces = any(first <= ord(" ") <= last for first, last in mapped)
+    if changes_spaces or not set(rules.mapped_substitutions) <= MAPPED_STEPS.keys():
+        return ""
+    spaces = single("▁" + unicode_tables.characters(rules.tables, "space"))
+    return f"(?: ?{patterns.any_in(patterns.without(_COMMON, [*spaces, *mapped]))})*"
 
 
 class SentencePiece(Metaspace):
