@@ -23,8 +23,11 @@ _FIRST_FIELDS = {
     *("kind", "rules", "pad_id", "unk_id", "start_id", "end_id", "max_word_chars"),
     *("reserved_ids", "verbatim", "aliases", "merges", "left_out", "tokens", "counts"),
 }
-_SECOND_RULES = {"stop_words_first", "keep_punctuation", "ngrams"}
 _THIRD_FIELDS = {"clitics", "apostrophes", "raw_substitutions", "pieces_first"}
+_FOURTH_FIELDS = {
+    *("token_model", "scores", "character_map", "mapped_substitutions"),
+    *("keep_spaces", "split_digits"),
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONVERT = "For another tool's file, use import_vocab or kerasvocab migrate."
 
@@ -40,10 +43,8 @@ def _version_for(content: dict[str, Any]) -> int:
         *_FIRST_RULES,
         "tables",
     }
-    later_rules = content["rules"].keys() - {*_FIRST_RULES, "tables"} - _SECOND_RULES
-    if "scores" in content or later_rules - _THIRD_FIELDS:
-        return 4
-    return 1 if is_first else 3 if later_rules or _THIRD_FIELDS & content.keys() else 2
+    names = {*content, *content["rules"]}
+    return 1 if is_first else 4 if names & _FOURTH_FIELDS else 3 if names & _THIRD_FIELDS else 2
 
 
 def dumps(format_name: str, content: dict[str, Any]) -> str:
