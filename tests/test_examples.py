@@ -1,4 +1,6 @@
 import csv
+import os
+import subprocess
 
 import generate_text
 import nbformat
@@ -50,6 +52,21 @@ def test_the_model_on_pairs_learns():
     model = sentence_pairs.train(firsts[500:], seconds[500:], labels[500:])
     found = model.predict_labels([firsts[:500], seconds[:500]])
     assert sum(a == b for a, b in zip(found, labels, strict=False)) > 450
+
+
+@pytest.mark.slow
+def test_a_backbone_gets_the_ids_of_its_own_tokenizer(tmp_path):
+    if not (python := ROOT / ".venv-hub/bin/python").exists():
+        pytest.skip("needs keras-hub: run `make test-slow`")
+    done = subprocess.run(
+        [python, ROOT / "tests/with_backbone.py"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(ROOT / "examples")},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert "destroy the mask" not in done.stderr
 
 
 def test_the_baseline_sees_pairs_of_words():

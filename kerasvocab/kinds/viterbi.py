@@ -65,7 +65,7 @@ def _paths(
 
 
 # Traced at once, for all vocabularies: run op by op, a long word would take minutes.
-best_paths = tracing.Traced(_paths, _noinline=True, _tf_data_function=True)
+best_paths = tracing.subgraph(_paths).traced
 
 
 def _lowest_costs(
