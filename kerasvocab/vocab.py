@@ -25,6 +25,7 @@ from kerasvocab.spec import editing, hugging_face_files, sealed_json, vocab_file
 from kerasvocab.spec.lexicon import END, START, Lexicon
 from kerasvocab.spec.vocab_file import Frequencies
 from kerasvocab.util import files
+from kerasvocab.util.garbage import uncollected
 
 Offsets = tuple[int, int]
 
@@ -128,7 +129,8 @@ class Vocab:
     @functools.cached_property
     def encoder(self) -> Encoder:
         """The graph from texts to ids, which every `VocabLookup` of this vocabulary shares."""
-        return Encoder(self.lexicon, self._model.word_encoder)
+        with uncollected():
+            return Encoder(self.lexicon, self._model.word_encoder)
 
     @functools.cached_property
     def decoder(self) -> Decoder:

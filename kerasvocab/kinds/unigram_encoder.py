@@ -16,6 +16,7 @@ from kerasvocab.unicode import token_bytes
 
 SPACE = "▁"
 _UNKNOWN_PENALTY = 10
+_KNOWN_WORDS = 80_000  # files list the commonest first, and more would delay the first text
 _ROUNDS = 8  # of cutting close words again, before their texts are gone through whole
 
 
@@ -47,7 +48,7 @@ class UnigramEncoder(SubwordEncoder):
         # The short cut looks up "▁film" and "," for "film," if no piece could join the two.
         joined = set(re.findall(r"(?<=[a-zA-Z])[^a-zA-Z\n]", "\n".join(pieces)))
         signs = [sign for sign in string.punctuation if sign in pieces and sign not in joined]
-        words = [*(piece for piece in pieces if piece[0] == " "), *signs]
+        words = [piece for piece in pieces if piece[0] == " "][:_KNOWN_WORDS] + signs
         super().__init__({token_bytes.to_bytes(word): pieces[word] for word in words}, [])
         self.lone_endings = "".join(signs).encode()
 

@@ -1,6 +1,7 @@
 """Write a subword vocabulary as the `tokenizers` library's files."""
 
 import contextlib
+import functools
 import json
 import math
 import operator
@@ -53,7 +54,12 @@ def read_score(written: float) -> float:
     """
     number, _, exponent = repr(written).partition("e")
     whole, _, fraction = number.partition(".")
-    return float(whole + fraction) / float(10 ** (len(fraction) - int(exponent or 0)))
+    return int(whole + fraction) / _power_of_ten(len(fraction) - int(exponent or 0))
+
+
+@functools.cache
+def _power_of_ten(exponent: int) -> float:
+    return float(f"1e{exponent}")
 
 
 def written_score(score: float) -> float:
