@@ -4,9 +4,9 @@ from kerasvocab.counts import Counts
 from kerasvocab.errors import VocabError, require_count
 from kerasvocab.graph.rules import stop_words
 from kerasvocab.inputs.texts import Texts
-from kerasvocab.kinds import model_for
+from kerasvocab.kinds import model_for, rules_for
 from kerasvocab.kinds.stems import Stem
-from kerasvocab.rules import Kind, TextRules, rules_for
+from kerasvocab.rules import Kind, TextRules
 from kerasvocab.vocab import Vocab
 
 
@@ -24,7 +24,8 @@ def build_vocab(
 
     Args:
         texts: Any iterable of texts, which is read once and not held in memory, or `Counts`.
-        kind: "word" (the default), "char", "bpe" or "wordpiece". Counts bring their own.
+        kind: "word" (the default), "char", "bpe", "wordpiece" or "unigram". Counts bring their
+            own.
         size: The number of ids, special tokens included. Words and characters: at most this many,
             and all of them by default. Subwords: exactly this many, and up to 25,000 by default.
         min_count: Leave out what occurs less often.

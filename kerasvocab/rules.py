@@ -8,22 +8,41 @@ from typing import Any, Literal, get_args
 
 from kerasvocab.corpus import word_lists
 from kerasvocab.errors import VocabError, require_choice, require_count
-from kerasvocab.unicode import patterns, unicode_tables
+from kerasvocab.unicode import character_maps, patterns, unicode_tables
 
-Kind = Literal["word", "char", "bpe", "wordpiece"]
-Split = Literal["words", "spaces", "separator", "whole", "characters", "gpt2", "bert"]
+Kind = str  # a name that `kinds/__init__.py` lists
+Split = Literal[
+    "words",
+    "spaces",
+    "separator",
+    "whole",
+    "characters",
+    "gpt2",
+    "bert",
+    "metaspace",
+    "sentencepiece",
+]
 KERAS_FILTERS = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
 MAX_NGRAM = 10
 MAX_CLITICS = 64
 CLITIC = re.compile(r"[nN]?'[^\W\d_]{1,3}|[^\W\d_]{1,7}'")
-WORD_SPLITS = ("words", "spaces", "separator", "whole")
-SPLIT_OF_KIND: dict[Kind, Split] = {
-    "word": "words",
-    "char": "characters",
-    "bpe": "gpt2",
-    "wordpiece": "bert",
+WORD_SPLITS: tuple[Split, ...] = ("words", "spaces", "separator", "whole")
+USUAL_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(WORD_SPLITS, "word"),
+    "characters": "char",
+    "gpt2": "bpe",
+    "bert": "wordpiece",
+    "metaspace": "unigram",
+    "sentencepiece": "unigram",
 }
-SUBWORD_SPLITS = ("gpt2", "bert")
+SUBWORD_SPLITS = tuple(split for split, kind in USUAL_KINDS.items() if kind not in ("word", "char"))
+_SPLITS_FOR = {
+    "prefix_space": ("gpt2",),
+    "split_digits": ("gpt2",),
+    "keep_spaces": ("metaspace",),
+    "character_map": ("metaspace", "sentencepiece"),
+    "mapped_substitutions": ("metaspace", "sentencepiece"),
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,11 +57,17 @@ class TextRules:
             after the steps above, which then run once more on their result.
         substitute_first: Let the substitutions see the raw text instead.
         raw_substitutions: More pairs, which see the raw text and come before the others.
+        character_map: SentencePiece's compiled rules in base64, from an imported Unigram model.
+        mapped_substitutions: That model's substitutions, which see the character map's result.
         split: "words" (at Unicode spaces, punctuation and symbols), "spaces", "separator" or
-            "whole" (no splitting). "characters", "gpt2" and "bert" follow from a vocabulary's kind.
+            "whole" (no splitting). The others follow from a vocabulary's kind: "characters",
+            "gpt2", "bert", "metaspace", and "sentencepiece" for that library's own files.
         separator: With split="separator", the string to split at.
         filters: With split="separator", characters that count as the separator.
         prefix_space: With split="gpt2", start every text with a space.
+        split_digits: With split="gpt2", first split off "each" digit, or their "runs".
+        keep_spaces: With split="metaspace", start a word at every space. Otherwise a run of any
+            white space counts as one space, and as none at a text's end.
         stop_words: Words to drop: a collection, or the path of a file that lists them.
         stop_words_first: Drop them from `text.split()` before every other step, as they were
             typed, or with "lowercased" whatever their case.
@@ -53,6 +78,8 @@ class TextRules:
             such as (2, 3). An n-gram's token is its words joined by spaces.
         clitics: With split="words", parts of a word to split off, such as "'s", "n't" and "l'". A
             vocabulary that is built from lists of words finds those that the lists were split at.
+        token_model: The kind of vocabulary, where that is not the usual one for `split`. The
+            argument `kind` sets it.
 
     Example:
         >>> rules = TextRules(substitutions=[(r"<br />", " ")], stop_words=["the", "a"])
@@ -66,35 +93,44 @@ class TextRules:
     substitutions: Sequence[tuple[str, str]] = ()
     substitute_first: bool = False
     raw_substitutions: Sequence[tuple[str, str]] = ()
+    character_map: str = dataclasses.field(default="", repr=False)
+    mapped_substitutions: Sequence[tuple[str, str]] = ()
     split: Split = "words"
     separator: str = " "
     filters: str = ""
     prefix_space: bool = False
+    split_digits: Literal["each", "runs"] | None = None
+    keep_spaces: bool = False
     stop_words: Collection[str] = ()
     stop_words_first: bool | Literal["lowercased"] = False
     pieces_first: bool = False
     keep_punctuation: bool = False
     ngrams: int | Sequence[int] | None = None
     clitics: Collection[str] = ()
+    token_model: Kind | None = None
 
     def __post_init__(self) -> None:
         require_choice("normalize", self.normalize, ("NFKC", "NFC", None))
         require_choice("lowercase", self.lowercase, (True, False, "ascii"))
         require_choice("split", self.split, get_args(Split))
         require_choice("stop_words_first", self.stop_words_first, (True, False, "lowercased"))
+        require_choice("split_digits", self.split_digits, ("each", "runs", None))
         for flag in (
             "strip_accents",
             "substitute_first",
             "prefix_space",
+            "keep_spaces",
             "keep_punctuation",
             "pieces_first",
         ):
             require_choice(flag, getattr(self, flag), (True, False))
+        if self.token_model == USUAL_KINDS[self.split]:
+            object.__setattr__(self, "token_model", None)
         for field in dataclasses.fields(self):  # so that 1 and True get one fingerprint
             value = getattr(self, field.name)
             if isinstance(field.default, bool) and not isinstance(value, str):
                 object.__setattr__(self, field.name, bool(value))
-        for name in ("substitutions", "raw_substitutions"):
+        for name in ("substitutions", "raw_substitutions", "mapped_substitutions"):
             object.__setattr__(self, name, _checked_substitutions(getattr(self, name)))
         object.__setattr__(self, "stop_words", _checked_stop_words(self.stop_words))
         if not (
@@ -103,8 +139,15 @@ class TextRules:
             raise VocabError("separator must be a non-empty string, and filters a string.")
         if self.split != "separator" and (self.filters or self.separator != " "):
             raise VocabError('separator and filters need split="separator".')
-        if self.prefix_space and self.split != "gpt2":
-            raise VocabError('prefix_space needs split="gpt2".')
+        for name, splits in _SPLITS_FOR.items():
+            if getattr(self, name) and self.split not in splits:
+                raise VocabError(f'{name} needs split="{splits[0]}".')
+        if self.prefix_space and self.split_digits:
+            raise VocabError("prefix_space and split_digits cannot be used together.")
+        if not isinstance(self.character_map, str):
+            raise VocabError("character_map must be a string.")
+        if self.character_map:
+            character_maps.parsed(self.character_map)
         if self.stop_words and self.split not in WORD_SPLITS and not self.pieces_first:
             raise VocabError('stop_words need kind="word". Use a substitution instead.')
         if self.stop_words_first and not self.stop_words:
@@ -135,32 +178,13 @@ class TextRules:
 
     @property
     def kind(self) -> Kind:
-        """The kind of vocabulary that this way of splitting serves."""
-        kinds: dict[Split, Kind] = {split: kind for kind, split in SPLIT_OF_KIND.items()}
-        return kinds.get(self.split, "word")
+        """The kind of vocabulary that these rules serve."""
+        return self.token_model or USUAL_KINDS[self.split]
 
     @property
     def tables(self) -> str:
         """Subwords follow the `tokenizers` library, so that its files and ours agree."""
         return unicode_tables.TOKENIZERS if self.split in SUBWORD_SPLITS else unicode_tables.UNICODE
-
-
-def rules_for(kind: Kind | None, rules: TextRules | None) -> TextRules:
-    """The rules to build a `kind` of vocabulary with: its defaults, or `rules` with its split."""
-    if rules is not None and not isinstance(rules, TextRules):
-        raise VocabError(f"rules must be a TextRules, not {type(rules).__name__}.")
-    if kind is None:
-        kind = rules.kind if rules else "word"
-    require_choice("kind", kind, tuple(SPLIT_OF_KIND))
-    if rules is None:
-        if kind == "word":
-            return TextRules()
-        rules = TextRules(normalize=None, lowercase=kind == "wordpiece")
-    if rules.kind == kind:
-        return rules
-    if rules.split != "words":
-        raise VocabError(f"kind={kind!r} cannot use split={rules.split!r}. Leave one of them out.")
-    return dataclasses.replace(rules, split=SPLIT_OF_KIND[kind], keep_punctuation=False, clitics=())
 
 
 def _checked_substitutions(pairs: Iterable[object]) -> tuple[tuple[str, str], ...]:

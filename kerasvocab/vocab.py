@@ -25,6 +25,7 @@ from kerasvocab.spec import editing, hugging_face_files, sealed_json, vocab_file
 from kerasvocab.spec.lexicon import END, START, Lexicon
 from kerasvocab.spec.vocab_file import Frequencies
 from kerasvocab.util import files
+from kerasvocab.util.garbage import uncollected
 
 Offsets = tuple[int, int]
 
@@ -62,7 +63,7 @@ class Vocab:
 
     @property
     def kind(self) -> Kind:
-        """One of "word", "char", "bpe" and "wordpiece"."""
+        """One of "word", "char", "bpe", "wordpiece" and "unigram"."""
         return self.rules.kind
 
     @property
@@ -128,7 +129,8 @@ class Vocab:
     @functools.cached_property
     def encoder(self) -> Encoder:
         """The graph from texts to ids, which every `VocabLookup` of this vocabulary shares."""
-        return Encoder(self.lexicon, self._model.word_encoder)
+        with uncollected():
+            return Encoder(self.lexicon, self._model.word_encoder)
 
     @functools.cached_property
     def decoder(self) -> Decoder:
@@ -246,12 +248,16 @@ class Vocab:
     @property
     def has_offsets(self) -> bool:
         """Whether the rules let each token be traced back to its place."""
-        return obstacle(self.lexicon) is None
+        return self._offsets_obstacle is None
+
+    @property
+    def _offsets_obstacle(self) -> str | None:
+        return self._model.offsets_obstacle(self.lexicon) or obstacle(self.lexicon)
 
     @functools.cached_property
     def locator(self) -> Callable[..., Located]:
         """The graph from texts to their tokens' places."""
-        if found := obstacle(self.lexicon):
+        if found := self._offsets_obstacle:
             raise VocabError(f"Tokens cannot be traced back to the text under {found}.")
         return self.encoder.locator()
 

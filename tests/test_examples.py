@@ -5,6 +5,7 @@ import subprocess
 import generate_text
 import nbformat
 import pytest
+import sentence_pairs
 import tag_tokens
 import tf_idf
 import translate
@@ -45,6 +46,14 @@ def test_the_tagger_learns(tmp_path):
     model = tag_tokens.train(*tag_tokens.read_conll(tmp_path / "train.conll"), size=40)
     found = tag_tokens.entities_in(model, "We met Ada in New  York.")
     assert found == [("Ada", "PER"), ("New  York", "LOC")]
+
+
+@pytest.mark.slow
+def test_the_model_on_pairs_learns():
+    firsts, seconds, labels = sentence_pairs.date_pairs(10_500)
+    model = sentence_pairs.train(firsts[500:], seconds[500:], labels[500:])
+    found = model.predict_labels([firsts[:500], seconds[:500]])
+    assert sum(a == b for a, b in zip(found, labels, strict=False)) > 450
 
 
 @pytest.mark.slow

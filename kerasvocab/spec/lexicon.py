@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from kerasvocab.rules import TextRules
 
 MAX_TOKENS = 1 << 24
 PAD, UNK, START, END = "<PAD>", "<UNK>", "<START>", "<END>"
+FIRST, SECOND = -1, -2
+Template = tuple[tuple[int, int], ...]  # of a pair: an id, FIRST or SECOND, each with its segment
 
 
 class Verbatim(NamedTuple):
@@ -31,11 +34,13 @@ class Lexicon:
     reserved_ids: tuple[int, ...] = ()  # ids that no word of a text is looked up as
     aliases: tuple[tuple[str, int], ...] = ()  # further words for an id
     merges: tuple[tuple[int, int], ...] = ()  # BPE, by rank
+    scores: tuple[float | None, ...] = ()  # Unigram: log probabilities by id, for the first ids
     max_word_chars: int = 100  # WordPiece: a longer word is unknown
     verbatim: tuple[Verbatim, ...] = ()
     cleaned_verbatim: tuple[Verbatim, ...] = ()  # looked for next, once the text is cleaned
     stems: tuple[tuple[str, str], ...] = ()  # words that stand for another; "" drops one
     oov_buckets: int = 1  # unknown words are hashed over this many ids, from `unk_id` up
+    pair_template: Template = ()  # from an imported file; not in the fingerprint
     retired: tuple[tuple[str, int], ...] = ()  # what the gaps in `tokens` once were
 
     def __post_init__(self) -> None:
@@ -50,10 +55,15 @@ class Lexicon:
             *self.reserved_ids,
             *(id for _, id in self.aliases),
             *(id for pair in self.merges for id in pair),
+            *(id for id, _ in self.pair_template if id not in (FIRST, SECOND)),
             *(token.id for token in (*self.verbatim, *self.cleaned_verbatim)),
         ):
             if type(id) is not int or not 0 <= id < len(self.tokens) or self.tokens[id] is None:
                 raise VocabError(f"{id!r} is not the id of a token.")
+        texts = sorted(id for id, _ in self.pair_template if id < 0)
+        segments = (type(x) is int and 0 <= x < MAX_TOKENS for _, x in self.pair_template)
+        if self.pair_template and not (texts == [SECOND, FIRST] and all(segments)):
+            raise VocabError("The template for pairs needs each text once, and segment ids.")
         if type(self.oov_buckets) is not int or self.oov_buckets < 1:
             raise VocabError("oov_buckets must be a whole number of at least 1.")
         if self.oov_buckets > 1 and (
@@ -62,6 +72,11 @@ class Lexicon:
             raise VocabError("The ids for unknown words are missing.")
         if self.oov_buckets > 1 and self.rules.ngrams:
             raise VocabError("oov_buckets and ngrams cannot be used together.")
+        if len(self.scores) > len(self.tokens) or not all(
+            score is None or (type(score) is float and math.isfinite(score))
+            for score in self.scores
+        ):
+            raise VocabError("Each score must be a finite number, and belong to a token.")
         listed = len(self.tokens) - self.tokens.count(None) - len(set(self.reserved_ids))
         if len(self.ids) != listed + len(self.aliases):
             raise VocabError("A token is listed twice.")

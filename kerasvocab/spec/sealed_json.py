@@ -12,7 +12,7 @@ from kerasvocab.errors import VocabError
 from kerasvocab.rules import TextRules
 from kerasvocab.util import files
 
-VERSION = 3
+VERSION = 4
 # Version 1 spells these out. Any later field is stored only where it is not at its default, so that
 # what version 1 could hold keeps its bytes and its fingerprint.
 _FIRST_RULES = (
@@ -24,6 +24,10 @@ _FIRST_FIELDS = {
     *("reserved_ids", "verbatim", "aliases", "merges", "left_out", "tokens", "counts"),
 }
 _THIRD_FIELDS = {"clitics", "apostrophes", "raw_substitutions", "pieces_first"}
+_FOURTH_FIELDS = {
+    *("token_model", "scores", "character_map", "mapped_substitutions"),
+    *("keep_spaces", "split_digits"),
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONVERT = "For another tool's file, use import_vocab or kerasvocab migrate."
 
@@ -39,8 +43,8 @@ def _version_for(content: dict[str, Any]) -> int:
         *_FIRST_RULES,
         "tables",
     }
-    is_third = not _THIRD_FIELDS.isdisjoint([*content, *content["rules"]])
-    return 1 if is_first else 3 if is_third else 2
+    names = {*content, *content["rules"]}
+    return 1 if is_first else 4 if names & _FOURTH_FIELDS else 3 if names & _THIRD_FIELDS else 2
 
 
 def dumps(format_name: str, content: dict[str, Any]) -> str:
@@ -132,7 +136,7 @@ def restore_rules(stored: dict[str, Any]) -> TextRules:
         filters=restore_text(fields["filters"]),
         stop_words=list(map(restore_text, fields["stop_words"])),
     )
-    for name in fields.keys() & {"substitutions", "raw_substitutions"}:
+    for name in fields.keys() & {"substitutions", "raw_substitutions", "mapped_substitutions"}:
         fields[name] = [tuple(map(restore_text, pair)) for pair in fields[name]]
     rules = TextRules(**{name: value for name, value in fields.items() if name in known})
     if stored["tables"] != rules.tables:
