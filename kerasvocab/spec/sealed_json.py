@@ -12,7 +12,7 @@ from kerasvocab.errors import VocabError
 from kerasvocab.rules import TextRules
 from kerasvocab.util import files
 
-VERSION = 4
+VERSION = 3
 # Version 1 spells these out. Any later field is stored only where it is not at its default, so that
 # what version 1 could hold keeps its bytes and its fingerprint.
 _FIRST_RULES = (
@@ -23,8 +23,8 @@ _FIRST_FIELDS = {
     *("kind", "rules", "pad_id", "unk_id", "start_id", "end_id", "max_word_chars"),
     *("reserved_ids", "verbatim", "aliases", "merges", "left_out", "tokens", "counts"),
 }
-_THIRD_FIELDS = {"clitics", "apostrophes", "raw_substitutions", "pieces_first"}
-_FOURTH_FIELDS = {
+_THIRD_FIELDS = {
+    *("clitics", "apostrophes", "raw_substitutions", "pieces_first"),
     *("token_model", "scores", "character_map", "mapped_substitutions"),
     *("keep_spaces", "split_digits"),
 }
@@ -44,7 +44,7 @@ def _version_for(content: dict[str, Any]) -> int:
         "tables",
     }
     names = {*content, *content["rules"]}
-    return 1 if is_first else 4 if names & _FOURTH_FIELDS else 3 if names & _THIRD_FIELDS else 2
+    return 1 if is_first else 3 if names & _THIRD_FIELDS else 2
 
 
 def dumps(format_name: str, content: dict[str, Any]) -> str:

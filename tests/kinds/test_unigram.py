@@ -142,7 +142,7 @@ def test_added_and_special_tokens_in_a_live_tokenizer(file, steps):
 def test_files_keep_a_vocabulary_whole(tmp_path):
     vocab = both(FLAN)[0]
     vocab.save_hugging_face(tmp_path)
-    assert json.loads(vocab.to_json())["version"] == 4
+    assert json.loads(vocab.to_json())["version"] == 3
     assert kv.Vocab.from_json(vocab.to_json()).lexicon == vocab.lexicon
     assert kv.import_vocab(tmp_path) == vocab
     assert kv.import_vocab(tokenizers.Tokenizer.from_file(path_of(FLAN))) == vocab
