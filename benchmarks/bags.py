@@ -7,20 +7,12 @@ from imdb_data import load_imdb
 from timing import in_graph, race
 
 import kerasvocab as kv
-from kerasvocab.training.datasets import untuned
-
-
-def head() -> list[keras.Layer]:
-    return [keras.layers.Dense(16, "relu"), keras.layers.Dense(1, "sigmoid")]
-
 
 if __name__ == "__main__":
     keras.config.disable_interactive_logging()
     keras.utils.set_random_seed(0)
     order = np.random.permutation(25_000)
-    texts, labels = (
-        np.array(part, kind)[order] for part, kind in zip(load_imdb(), [object, int], strict=True)
-    )
+    texts = np.array(load_imdb()[0], object)[order]
     seen, made = list(texts[5000:]), {}
 
     def build() -> None:
@@ -37,25 +29,3 @@ if __name__ == "__main__":
         "5,000 reviews to dense rows, batches of 256",
         {name: in_graph(front, list(texts[:5000]), 256) for name, front in fronts.items()},
     )
-
-    models = {
-        "TextModel": kv.TextModel([lookup, bag, *head()]),
-        "TextVectorization": keras.Sequential(
-            [keras.Input((), dtype="string"), made["layer"], *head()]
-        ),
-    }
-    examples = tf.data.Dataset.from_tensor_slices((texts[5000:], labels[5000:]))
-    batches = untuned(examples.shuffle(20_000).batch(64).prefetch(4))
-    for model in models.values():
-        model.compile("adam", "binary_crossentropy", metrics=["accuracy"])
-    race(
-        "An epoch of Dense(16) and Dense(1) from raw strings, batches of 64, after the first",
-        {
-            name: lambda m=model: m.fit(batches, shuffle=False, verbose=0)
-            for name, model in models.items()
-        },
-        2,
-    )
-    for name, model in models.items():
-        _, accuracy = model.evaluate(tf.constant(texts[:5000]), labels[:5000], 256, verbose=0)
-        print(f"  {name}, held-out accuracy after three epochs: {accuracy:.1%}")

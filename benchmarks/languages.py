@@ -16,12 +16,15 @@ def row(language: str) -> list[float]:
     seen, unseen = corpus(language, 50_000), corpus(language, 12_800, seed=1)
     split = "character" if language in UNSPACED else "whitespace"
 
-    def adapted() -> keras.Layer:
+    def adapted(texts: list[str] = seen) -> keras.Layer:
         layer = keras.layers.TextVectorization(SIZE, split=split, output_sequence_length=LENGTH)
-        layer.adapt(tf.data.Dataset.from_tensor_slices(seen).batch(1024))
+        layer.adapt(tf.data.Dataset.from_tensor_slices(texts).batch(1024))
         return layer
 
-    ratios = [ratio(lambda: kv.build_vocab(seen, size=SIZE), adapted, 3)]
+    ratios = [
+        ratio(lambda t=texts: kv.build_vocab(t, size=SIZE), lambda t=texts: adapted(t), 3)
+        for texts in (seen[:15_000], seen)
+    ]
     lookup, pad = kv.VocabLookup(kv.build_vocab(seen, size=SIZE)), kv.MaskedPad(LENGTH)
     contenders = (lambda batch: pad(lookup(batch)), adapted())
     for size, count in [(256, 12_800), (32, 6400), (1, 500)]:
@@ -31,6 +34,6 @@ def row(language: str) -> list[float]:
 
 if __name__ == "__main__":
     keras.config.disable_interactive_logging()
-    print("The peer's time over ours\nLanguage   Build     256      32       1")
+    print("The peer's time over ours\nLanguage Build 15k,  50k     256      32       1")
     for code in sys.argv[1:] or PUNCTUATION:
         print(f"{code:8}", *(f"{value:7.2f}" for value in row(code)), flush=True)

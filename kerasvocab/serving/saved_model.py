@@ -29,9 +29,9 @@ def write(model: keras.Model, path: files.StrPath) -> None:
     with replacing_export(path) as scratch:
         served = _write_checked(model, scratch)
         if not warm_up.is_users_own(files.resolved(path)):
-            requests = (
-                contract.probe_batch(contract.input_specs(model), [text]) for text in warm_up.TEXTS
-            )
+            # A generator would take a step for each character of the long ones.
+            texts = warm_up.TEXTS[:2] if isinstance(model, Generate) else warm_up.TEXTS
+            requests = (contract.probe_batch(contract.input_specs(model), [text]) for text in texts)
             warm_up.write(scratch, requests, served)
 
 
