@@ -92,7 +92,7 @@ def test_one_pass_finds_the_places_that_the_full_rules_do(split):
     batch.append("a…\u05bc")
     rules = kv.TextRules(split=split, stop_words=[] if split == "characters" else ["a", "the"])
     rules = dataclasses.replace(rules, filters="." * (split == "separator"))
-    vocab, column = under(rules), texts.as_tensor(batch)
+    vocab, column = kv.build_vocab(CORPUS, rules=rules), texts.as_tensor(batch)
     expected = offsets.locator(rules, vocab.encoder.words, None)(column)
     in_graph = tf.function(vocab.locator.__call__, autograph=False)
     for found in (vocab.locator(column), in_graph(column)):
