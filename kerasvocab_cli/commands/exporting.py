@@ -30,6 +30,8 @@ def export(options: Namespace) -> None:
             if needs_consent
             else gist_of(error)
         )
+        if why.startswith("File not found"):  # as Keras says of a file that is no archive
+            why = "It is cut off or damaged."
         raise VocabError(f"Cannot open {path}. {why}") from None
     exporting.export(model, options.output)
     print(f"written {visible(options.output)}")
