@@ -328,11 +328,69 @@ def test_cleaning_by_roundabout_ways(tmp_path, code):
         "ids = tok.texts_to_sequences(x)[0][:8]",
         "ids = pad_sequences(tok.texts_to_sequences(x))\nids[ids > 9] = 0",
         "ids = [tok.word_index[w] for w in input().lower().split()]",
+        "tok.texts_to_sequences(request.form['text'])",
+        "tok.texts_to_sequences(load().lower())",
+        "tok.texts_to_sequences([list(t) for t in load()])",
+        "tok.texts_to_sequences([[t] for t in load()])",
+        "tok.texts_to_sequences([str(t.encode()) for t in load()])",
+        "tok.texts_to_sequences([f'{input()!r}'])",
+        "tok.texts_to_sequences(np.array(load(), dtype='U20'))",
+        "tok.texts_to_sequences(pd.read_csv(path, converters={'t': tidy}).t)",
+        "tok.fit_on_texts(x)\ntok.texts_to_sequences(x)",
+        "tok = Tokenizer()\ntok.fit_on_texts([text])\ntok.texts_to_sequences([text])",
+        "tok.lower = False\ntok.texts_to_sequences(x)",
+        "tok.word_index['film'] = 3\ntok.texts_to_sequences(x)",
+        "for row in tok.texts_to_sequences(x): row.append(2)",
+        "pad_sequences([sorted(row) for row in tok.texts_to_sequences(x)])",
+        "pad_sequences([[i if i < 99 else 1 for i in row] for row in tok.texts_to_sequences(x)])",
+        "model.predict(pad_sequences(tok.texts_to_sequences(x)) / len(tok.word_index))",
+        "model.predict([years, np.fliplr(pad_sequences(tok.texts_to_sequences(x)))])",
     ],
 )
 def test_what_cannot_be_followed_is_not_taken_for_no_cleaning(tmp_path, tokenizer, code):
     with pytest.raises(kv.VocabError, match="cannot be (taken over|followed)"):
         migrated(written(tmp_path, HEAD + code), tokenizer)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        """
+        frame = pd.read_csv(path)
+        tok = Tokenizer()
+        tok.fit_on_texts(list(frame.text))
+        tok.word_index["<pad>"] = 0
+        rows = tok.texts_to_sequences(frame.text.tolist())
+        x = pad_sequences(rows, max(len(row) for row in rows))[np.random.permutation(len(rows))]
+        train, test, *_ = train_test_split(x, y)
+        table = np.zeros((np.max(x) + 1, 50))
+        table[1] = vector
+        model.fit(train, y)
+        model.predict([np.array(test[0]).reshape(1, -1), scaler.transform(np.zeros(len(test)))])
+        """,
+        """
+        tok = Tokenizer()
+        tok.fit_on_texts([open(path).read()])
+        starts = []
+        for line in lines:
+            row = tok.texts_to_sequences([line])[0]
+            for end in range(1, len(row)):
+                starts.append(row[: end + 1])
+        x = np.array(pad_sequences(starts, 9))
+        model.fit(x[:, :-1], to_categorical(x[:, -1]))
+        for _ in range(9):
+            row.append(np.argmax(model.predict(pad_sequences([row], 8))))
+        """,
+        """
+        x = pad_sequences(tok.texts_to_sequences([request.form["text"]]), 9)
+        for ids, labels in tf.data.Dataset.from_tensor_slices((x, y)).shuffle(9).batch(2).take(5):
+            model(tf.cast(ids, tf.int32))
+        """,
+    ],
+)
+def test_ids_may_be_shuffled_reshaped_and_made_into_examples(tmp_path, tokenizer, code):
+    notes = migrated(written(tmp_path, code), tokenizer).notes
+    assert notes[0][1].startswith("none before")
 
 
 def test_one_substitution_stands_for_one_step(tmp_path, tokenizer):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from kerasvocab.migration.scripts import library
 from kerasvocab.migration.scripts.expressions import Expressions
 from kerasvocab.migration.scripts.library import Call, literal_of
+from kerasvocab.migration.scripts.parsing import line_of
 from kerasvocab.migration.scripts.state import Scope
 from kerasvocab.migration.scripts.values import (
     UNKNOWN,
@@ -79,6 +80,12 @@ class Calls(Expressions):
                 receiver.is_table
             )
         self._hand_out(call)
+        if receiver.is_one_row and name in ("append", "extend", *library.IN_PLACE):
+            # What is computed may be the model's last answer, in a loop that generates text.
+            if all(value.literal is not UNKNOWN for value in call.values):
+                self.changes_to_ids[line_of(call.node)] = None
+            self._change(owner, receiver, unknown_step(call.node, [receiver]), scope)
+            return Value()
         if name in ("append", "extend") and len(call.args) == 1 and not receiver.is_table:
             added = call.args[0].collected() if name == "append" else call.args[0]
             grown = literal_of(

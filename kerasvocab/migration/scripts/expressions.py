@@ -36,7 +36,9 @@ _OPERATORS: dict[type, Callable[..., object]] = {
 
 
 _WHOLE_TABLE = ("values", "iloc", "loc", "at", "iat", "T")  # any other attribute is a column
-_TOKENIZER_SETTINGS = ("num_words", "oov_token", "filters", "char_level", "word_index")
+TOKENIZER_SETTINGS = (
+    *("num_words", "oov_token", "filters", "lower", "split", "char_level", "word_index"),
+)
 
 
 class Expressions(abc.ABC):
@@ -126,11 +128,11 @@ class Expressions(abc.ABC):
                 fields = [v.value if isinstance(v, ast.FormattedValue) else v for v in values]
                 given = [self._value(field, scope) for field in fields]
                 literal = literal_of(lambda *parts: "".join(parts), given)
-                return (
-                    given[0]
-                    if len(given) == 1
-                    else dataclasses.replace(unknown_step(node, given), literal=literal)
-                )
+                match values:
+                    case [ast.Constant() | ast.FormattedValue(_, -1, None)]:
+                        if given[0].string_type is not bytes:
+                            return given[0]
+                return dataclasses.replace(unknown_step(node, given), literal=literal)
         inner = [
             self._value(x, scope) for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr)
         ]
@@ -146,7 +148,8 @@ class Expressions(abc.ABC):
         if any(x.is_ids for x in given) and any(x.literal is not UNKNOWN for x in given):
             self.changes_to_ids[parsing.line_of(node)] = None
         steps = () if isinstance(literal, list | set | tuple) else unknown_step(node, given).steps
-        return Value(steps, literal, max(given, key=lambda value: len(value.steps)).depth)
+        depth = max(given, key=lambda value: len(value.steps)).depth
+        return Value(steps, literal, depth, from_ids=any(value.from_ids for value in given))
 
     def _collection(self, node: ast.expr, items: list[Value]) -> Value:
         kind = {ast.List: list, ast.Tuple: tuple}.get(type(node), set)
@@ -185,16 +188,18 @@ class Expressions(abc.ABC):
             return holder.parts[key]
         if holder.is_ids and self._cuts_or_turns(index, holder.is_one_row, scope):
             self.changes_to_ids[parsing.line_of(node)] = None
-        if chosen.depth == 0 or (holder.depth in (0, 1) and not holder.is_ids):
+        if chosen.depth == 0 or holder.is_one_string or holder.depth in (0, 1):
             return unknown_step(node, [holder, chosen])
         if isinstance(index, ast.Slice):
             cut = Step("other", line := parsing.line_of(node), line.code)
             return dataclasses.replace(
                 holder,
                 literal=UNKNOWN,
-                if_one_text=None if holder.is_table else cut,
+                if_one_text=None if holder.is_table or holder.is_ids else cut,
                 parts=holder.columns,
             )
+        if library.gives_one_string(holder.name or ""):
+            return Value(string_type=str)
         if isinstance(key, str):
             return Value(holder.steps, depth=holder.depth, is_table=holder.is_table)
         is_rows = holder.is_table and not isinstance(key, int) and (chosen.steps or chosen.is_table)
@@ -233,7 +238,7 @@ class Expressions(abc.ABC):
             depth=owner.depth,
             if_one_text=owner.if_one_text,
             is_table=is_table,
-            is_ids=owner.is_ids,
+            from_ids=owner.from_ids,
             parts=owner.columns,
         )
 
@@ -293,7 +298,7 @@ class Expressions(abc.ABC):
                     self._assign(part, value.parts.get(number) or _item(value), scope)
             case ast.Attribute(owner, name):
                 holder = self._value(owner, scope)
-                if name in _TOKENIZER_SETTINGS and not isinstance(holder, Instance | Code):
+                if name in TOKENIZER_SETTINGS and not isinstance(holder, Instance | Code):
                     self.changes_to_ids[parsing.line_of(target)] = None
                 if name == "columns" and has_cleaned_columns(holder):  # their names are lost
                     self._change(
@@ -305,7 +310,9 @@ class Expressions(abc.ABC):
                 if isinstance(owner, ast.Attribute) and owner.attr in ("loc", "iloc", "at", "iat"):
                     owner = owner.value
                 key, holder = self._key(index, scope), self._value(owner, scope)
-                if isinstance(key, str):
+                if getattr(owner, "attr", None) == "word_index" and value.literal != 0:
+                    self.changes_to_ids[parsing.line_of(target)] = None  # 0 only names the padding
+                elif isinstance(key, str):
                     is_cell = isinstance(index, ast.Tuple) and not value.is_table
                     self._store(holder, key, value.collected(holder.is_table) if is_cell else value)
                     if holder.literal is not UNKNOWN:

@@ -60,6 +60,9 @@ _SOURCES = re.compile(
     r"(raw_|text_|chat_)?input|text_area|open|(read|load|fetch)(s|_(?!.*(clean|prep|proc|norm))\w+)?|"
     r"get(list|_json|_file)?|parse_(known_)?args"
 )
+_ONE_STRING = re.compile(
+    r"(\b(raw_|text_|chat_)?input|\btext_area|request\.(form|args|POST|GET)(\.get)?)$"
+)
 # Functions and methods that hand texts on unchanged.
 _CARRIERS = {
     *("list", "tuple", "str", "iter", "next", "sorted", "reversed", "tqdm", "array", "asarray"),
@@ -70,11 +73,18 @@ _CARRYING_METHODS = {
     *("drop_duplicates", "head", "tail", "reset_index", "iterrows", "itertuples", "values"),
     *("read", "readline", "readlines", "json", "get_json", "get", "getvalue", "unique", "ravel"),
 }
+# Those that do so for ids too, and at most put the rows in another shape.
+_CARRIERS_OF_IDS = {
+    *("reshape", "expand_dims", "squeeze", "flatten", "atleast_2d", "stack", "vstack", "shuffle"),
+    *("numpy", "cast", "float32", "int32", "int64", "from_tensor_slices", "batch", "prefetch"),
+    *("take", "repeat", "cache", "asanyarray", "deepcopy"),
+}
 IN_PLACE = {
     *("remove", "pop", "insert", "sort", "reverse", "clear", "update", "add", "discard"),
     *("difference_update", "intersection_update", "symmetric_difference_update", "setdefault"),
 }
-_OF_WORDS = ("str", "sorted", "reversed", "astype", "unique")  # which change a list of words
+_OF_WORDS = ("sorted", "reversed", "astype", "unique")  # which change a list of words
+_REQUEST_BYTES = ("request.data", "request.body")
 
 
 class Call(NamedTuple):
@@ -127,11 +137,9 @@ def call_function(name: str, call: Call) -> Value:
         parts = [Value()] * (last == "enumerate") + [given.element() for given in args]
         return Value(parts={"each": Value(parts=dict(enumerate(parts)))})
     texts = [value for value in call.values if value.steps or value.depth is not None]
-    if (
-        last in _OF_WORDS
-        and args
-        and (args[0].depth == 1 or (last == "str" and (args[0].depth or 0 in args[0].parts)))
-    ):
+    if args and args[0].is_ids and (last == "len" or last in _CARRIERS_OF_IDS):
+        return Value() if last == "len" else args[0]
+    if args and (_changes(last, args[0]) or _cuts_or_converts(call)):
         return unknown_step(call.node, args)
     if last in _CARRIERS and (given := args[:1] or texts[:1] or call.values[:1]):
         held = given[0] if last != "next" else given[0].element()
@@ -143,14 +151,38 @@ def call_function(name: str, call: Call) -> Value:
             key: dataclasses.replace(part, is_table=True) if last == "DataFrame" else part
             for key, part in held.parts.items()
         }
-        return dataclasses.replace(held, literal=literal, is_table=is_table, parts=columns)
+        held = dataclasses.replace(held, literal=literal, is_table=is_table, parts=columns)
+        lists = max(held.lists, last in ("list", "tuple"))
+        return held if last == "str" else dataclasses.replace(held, lists=lists, string_type=None)
     if (
         literal is not UNKNOWN
         or not call.values
         or (_SOURCES.fullmatch(last) and not _has_words(call))
     ):
-        return Value(literal=literal, is_table=name.startswith("pandas."))
+        typed = str if gives_one_string(name) else None
+        return Value(literal=literal, is_table=name.startswith("pandas."), string_type=typed)
     return unknown_step(call.node, call.values, _kind_of(last))
+
+
+def gives_one_string(name: str) -> bool:
+    """Whether a call or an item of this surely is one, as with a prompt or a form's field."""
+    return bool(_ONE_STRING.search(name))
+
+
+def _changes(carrier: str, given: Value) -> bool:
+    """Whether a function that hands a list of texts on would change this value."""
+    if carrier == "str":
+        is_bytes = given.string_type is bytes or (given.name or "").endswith(_REQUEST_BYTES)
+        return bool(is_bytes or given.depth or 0 in given.parts)
+    if carrier in ("list", "tuple"):
+        return given.is_one_string
+    return carrier in _OF_WORDS and (given.depth == 1 or given.is_one_row)
+
+
+def _cuts_or_converts(call: Call) -> bool:
+    """As NumPy's `dtype="U20"` and pandas's `converters` do."""
+    names = (value.literal for value in call.values if isinstance(value.literal, str))
+    return "converters" in call.kwargs or any(re.fullmatch(r"[<|]?[US]\d+", x) for x in names)
 
 
 def _has_words(call: Call) -> bool:
@@ -196,6 +228,10 @@ def call_method(receiver: Value, name: str, call: Call) -> Value:
     is_lookup = name == "get" and (_has_words(call) or any(value.steps for value in call.args))
     if name == "read":
         return Value(receiver.steps, is_file=True)
+    if receiver.is_ids and name in _CARRIERS_OF_IDS:
+        return receiver
+    if name == "astype" and _cuts_or_converts(call):
+        return unknown_step(call.node, [receiver])
     if (
         name in _CARRYING_METHODS and not is_lookup and not (name in _OF_WORDS and receiver.depth)
     ) or is_utf_8:
@@ -203,9 +239,13 @@ def call_method(receiver: Value, name: str, call: Call) -> Value:
             return receiver.parts.get(literals[0], Value(receiver.steps))
         is_table = receiver.is_table and name not in ("tolist", "to_list", "to_numpy")
         return dataclasses.replace(
-            receiver, literal=UNKNOWN, is_table=is_table, parts=dict(receiver.parts)
+            receiver,
+            literal=UNKNOWN,
+            is_table=is_table,
+            string_type={"encode": bytes, "decode": str}.get(name),
+            parts=dict(receiver.parts),
         )
-    if _SOURCES.fullmatch(name) and not (receiver.steps or is_lookup):
+    if _SOURCES.fullmatch(name) and not (receiver.steps or receiver.is_ids or is_lookup):
         return Value()
     return dataclasses.replace(
         unknown_step(call.node, [*call.values, receiver], _kind_of(name)), literal=literal

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from kerasvocab.errors import VocabError
 from kerasvocab.migration.scripts import cleaning, stand_ins
+from kerasvocab.migration.scripts.expressions import TOKENIZER_SETTINGS
 from kerasvocab.migration.scripts.library import Call
 from kerasvocab.migration.scripts.parsing import Line, Unreadable, line_of
 from kerasvocab.migration.scripts.reading import Reader
@@ -33,6 +34,7 @@ _KERAS = re.compile(
     r"((tensorflow|tf|tf_keras|keras|keras_preprocessing|sequence)\b.*\.)?pad_sequences"
 )
 _TOKENIZING = re.compile(r"texts_to_(sequences(_generator)?|matrix)")
+_TRAINING = {"fit", "fit_generator", "train_on_batch", "apply_gradients", "dump", "to_json"}
 _CLEANING = re.compile(rb"\.(sub|lower|replace|translate|stem|lemmatize)\(|clean|preprocess")
 _VECTORIZING = re.compile(
     r"predict(_on_batch|_classes|_proba)?|model|.*vectori[sz].*", re.IGNORECASE
@@ -59,6 +61,9 @@ class Script:
         self._pads: list[tuple[bool, Call]] = []  # and whether the function is surely Keras's
         self._paths: dict[bool, dict[tuple[Step, ...], Line]] = {False: {}, True: {}}  # by is_layer
         self._modes: set[object] = set()  # of texts_to_matrix
+        self._called: set[str] = set()  # the last parts of the names
+        self._fits: dict[Line, bool] = {}  # of the tokenizer, and whether on one text
+        self._changes: dict[Line, str] = {}  # to the tokenizer or its ids, with any explanation
         self._reader = Reader(self._on_call)
         try:
             self._reader.read(path)
@@ -69,24 +74,47 @@ class Script:
 
     def _on_call(self, name: str, call: Call) -> Value | None:
         last, counts = name.rpartition(".")[2], not self._reader.is_importing
-        if last == "pad_sequences":
-            self._pads += [(bool(_KERAS.fullmatch(name)), call)] * counts
-            return Value(is_ids=True)
+        line, given = line_of(call.node), call.values[0] if call.values else Value()
         is_layer = bool(_VECTORIZING.fullmatch(last)) and not last[0].isupper()
+        self._called.add(last)
+        if last == "fit_on_texts":
+            self._fits[line] = given.is_one_string or given.parts.keys() == {0}
+        if last == "setattr" and any(x.literal in TOKENIZER_SETTINGS for x in call.args[1:2]):
+            self._changes[line] = ""
+        if counts and (is_layer or last in ("pad_sequences", "sequences_to_matrix")):
+            self._changes |= {step.line: "" for step in given.changes_to_ids()[:1]}
+        if counts and last.endswith("_to_matrix"):
+            self._modes.add(call.bound("x", "mode").get("mode", Value(literal="binary")).literal)
+        if last in ("pad_sequences", "sequences_to_matrix"):
+            if counts and last == "pad_sequences":
+                self._pads.append((bool(_KERAS.fullmatch(name)), call))
+            return Value(from_ids=True)
         if not (call.values and (is_layer or _TOKENIZING.fullmatch(last))):
             return None
-        texts = call.values[0]
-        if last == "texts_to_matrix" and counts:
-            self._modes.add(
-                call.bound("texts", "mode").get("mode", Value(literal="binary")).literal
-            )
+        if counts and not (is_layer and given.from_ids):
+            self._add_path(given, call, is_layer)
+        return Value(from_ids=not (is_layer and "vectori" not in last.lower()))
+
+    def _add_path(self, texts: Value, call: Call, is_layer: bool) -> None:
+        line = line_of(call.node)
         if has_cleaned_columns(texts):  # of which nobody can tell the one that is meant
             texts = unknown_step(call.node, texts.columns.values())
-        if counts and not texts.is_ids:
-            # A Tokenizer that is given one text's words takes each for a text, and filters it.
-            steps = texts.steps + (Step("join", line_of(call.node)),) * (texts.depth == 1)
-            self._paths[is_layer].setdefault(steps, line_of(call.node))
-        return Value(is_ids=not (is_layer and "vectori" not in last.lower()))
+        if not is_layer and texts.is_one_string:
+            self._changes[line] = "it gets one string, and takes each character for a text"
+        elif not is_layer and texts.lists > 1 and texts.depth is None:  # as of characters
+            texts = unknown_step(call.node, [texts], "tokenize")
+        # A Tokenizer that is given one text's words takes each for a text, and filters it.
+        steps = texts.steps + (Step("join", line),) * (texts.depth == 1)
+        self._paths[is_layer].setdefault(steps, line)
+
+    def _refits(self) -> dict[Line, str]:
+        """Where it fits a tokenizer that it has loaded, or a new one on the text to be judged."""
+        is_loaded, trains = "Tokenizer" not in self._called, self._called & _TRAINING
+        return {
+            line: "the ids then depend on the texts that it has seen"
+            for line, is_one_text in self._fits.items()
+            if not trains and (is_loaded or is_one_text)
+        }
 
     def setting(self, name: str, fixed: object = None) -> tuple[object, Line | None]:
         """The one value that all calls agree on, and a line that shows it.
@@ -94,7 +122,7 @@ class Script:
         `fixed` is the value that the model leaves, if it leaves only one.
         """
         parameter, default = _SETTINGS[name]
-        of_ids = [(sure, call) for sure, call in self._pads if any(v.is_ids for v in call.values)]
+        of_ids = [(sure, call) for sure, call in self._pads if any(v.from_ids for v in call.values)]
         found: dict[object, Line] = {}
         for is_keras, call in [] if self._problem else of_ids or self._pads:
             given = call.bound(*_PARAMETERS[: None if is_keras else 1])
@@ -165,8 +193,8 @@ class Script:
         return Cleaning(found, notes or [("cleaning", f"none before {call}")])
 
     def _require_plain_ids(self, options: Mapping[str, Any]) -> None:
-        if lines := list(self._reader.changes_to_ids):
-            listed = "".join(f"\n  {line}" for line in lines[:6])
+        if lines := dict.fromkeys(self._reader.changes_to_ids, "") | self._changes | self._refits():
+            listed = _listed(list(lines.items())[:6])
             raise VocabError(
                 f"{self._path} changes the tokenizer or its ids, which cannot be taken over:"
                 f"{listed}\nIf the model's input does not depend on these lines, remove them. "
@@ -177,15 +205,17 @@ class Script:
             raise VocabError(f"`matrix` is {options['matrix']!r}, but {self._path} has {modes}.")
 
     def _refusal(self, refused: Mapping[Step, str]) -> str:
-        listed = "".join(
-            f"\n  {step.line}" + f" ({why})" * bool(why) for step, why in refused.items()
-        )
+        listed = _listed((step.line, why) for step, why in refused.items())
         return (
             f"{self._path} changes the text in steps that cannot be taken over exactly:{listed}\n"
             "Express them with `stem`, `stop_words`, `split` or `substitutions`, which then take "
             "their place. Or say `cleaning_outside=True`, and go on running them before you call "
             "the model."
         )
+
+
+def _listed(reasons: Iterable[tuple[Line, str]]) -> str:
+    return "".join(f"\n  {line}" + f" ({why})" * bool(why) for line, why in reasons)
 
 
 def _outside(steps: Iterable[Step]) -> Notes:

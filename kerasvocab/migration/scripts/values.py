@@ -37,7 +37,9 @@ class Value:
     # A slice or a filter picks rows of a collection, but changes a single text.
     if_one_text: Step | None = None
     is_table: bool = False  # it comes from pandas
-    is_ids: bool = False
+    lists: int = 0  # how many lists it surely has around its strings
+    string_type: type | None = None  # str or bytes, if those lists surely hold that
+    from_ids: bool = False  # and then `steps` are what has changed them since the tokenizer
     is_one_row: bool = False  # of ids
     is_file: bool = False  # all that a file holds, whose lines are the texts
     name: str | None = None  # of something from a library, such as "re.sub"
@@ -46,7 +48,14 @@ class Value:
     def then(self, step: Step, depth: Any = UNKNOWN, literal: Any = UNKNOWN) -> "Value":
         """After one more step, which shows that this was a single text or word."""
         depth = self.depth if depth is UNKNOWN else depth
-        return Value((*self.as_one_text().steps, step), literal, depth, is_table=self.is_table)
+        return Value(
+            (*self.as_one_text().steps, step),
+            literal,
+            depth,
+            is_table=self.is_table,
+            string_type=str if step.kind in ("lower", "sub", "join") else None,
+            from_ids=self.from_ids,
+        )
 
     def as_one_text(self) -> "Value":
         if self.if_one_text is None:
@@ -61,7 +70,9 @@ class Value:
         return Value(
             self.steps,
             depth=depth,
-            is_ids=self.is_ids,
+            lists=max(self.lists - 1, 0),
+            string_type=self.string_type if self.lists else None,
+            from_ids=self.from_ids,
             is_one_row=self.is_ids,
             parts=dict(self.columns),
         )
@@ -70,8 +81,28 @@ class Value:
         """A collection of such values."""
         one, depth = self.as_one_text(), None if self.depth is None else self.depth + 1
         return Value(
-            one.steps, depth=depth, is_table=is_table, is_ids=self.is_ids, parts=dict(self.columns)
+            one.steps,
+            depth=depth,
+            is_table=is_table,
+            lists=self.lists + 1,
+            string_type=self.string_type,
+            from_ids=self.from_ids,
+            parts=dict(self.columns),
         )
+
+    @property
+    def is_ids(self) -> bool:
+        return self.from_ids and not self.steps
+
+    @property
+    def is_one_string(self) -> bool:
+        return bool(self.string_type) and not (self.lists or self.is_table) and self.depth is None
+
+    def changes_to_ids(self) -> list[Step]:
+        """Its own, or those of each input if it holds several."""
+        if self.parts:
+            return [step for part in self.parts.values() for step in part.changes_to_ids()]
+        return list(self.steps) if self.from_ids else []
 
     @property
     def columns(self) -> dict[object, "Value"]:
@@ -110,7 +141,7 @@ class Instance(Value):
 
 def unknown_step(node: ast.AST, given: Iterable[Value], kind: Kind = "other") -> Value:
     """The result of code that we cannot state, on whichever value has come furthest."""
-    text = max(given, key=lambda value: (value.depth == 0, len(value.steps)), default=Value())
+    text = max(given, key=lambda x: (x.from_ids, x.depth == 0, len(x.steps)), default=Value())
     line = line_of(node)
     depth = 1 if kind == "tokenize" else text.depth
     return text.then(Step(kind, line, line.code), depth)
@@ -130,7 +161,11 @@ def either(first: Value, second: Value, node: ast.AST) -> Value:
         return first  # the same function from either of two libraries
     if isinstance(first, Code | Instance) and isinstance(second, Code | Instance):
         return first if vars(first).get("of", first) is vars(second).get("of", second) else Value()
-    if first.steps != second.steps:
+    is_fixed_id = any(
+        one.is_ids and isinstance(other.literal, int)
+        for one, other in [(first, second), (second, first)]
+    )
+    if first.steps != second.steps or is_fixed_id:
         return unknown_step(node, (first, second))
     is_same = type(first.literal) is type(second.literal) and first.literal == second.literal
     keys = first.parts.keys() | second.parts.keys()
@@ -144,6 +179,8 @@ def either(first: Value, second: Value, node: ast.AST) -> Value:
         max(first.depth, second.depth, key=lambda depth: -1 if depth is None else depth),
         first.if_one_text or second.if_one_text,
         first.is_table or second.is_table,
-        first.is_ids or second.is_ids,
+        min(first.lists, second.lists),
+        first.string_type if first.lists == second.lists and second.string_type else None,
+        first.from_ids or second.from_ids,
         parts={key: either(part(first, key), part(second, key), node) for key in keys},
     )
