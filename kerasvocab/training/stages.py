@@ -180,6 +180,7 @@ class Stages:
                     words |= {step.outputs[0]: found for step in lookups}
                     pad = next(pad for pad in head.output.pads if pad.inputs[0].source in lookups)
                     _spread_features(head, tokens_at(pad), values)
+                _require_padded_features(head, values)
             located = {pad.inputs[0].source for pad in pads.values() if pad and needs == "places"}
             for step in self.plan.host_steps:
                 operation = step.operation
@@ -236,6 +237,17 @@ def _spread_features(head: Head, tokens: TokenBatch, values: Values) -> None:
         elif not lookup_before(source.source):
             given = list(upstream(source))[-1]
             values[given] = tokens.for_each_id(values[given], "rows of features")
+
+
+def _require_padded_features(head: Head, values: Values) -> None:
+    """Beside raw texts, nothing tells which tokens a row of features is meant for."""
+    for source in head.output.step_sources:
+        if source.source is None and isinstance(values[source], tf.RaggedTensor):
+            raise VocabError(
+                f"Input {source.tensor.name!r} has rows of different lengths. With a row for each "
+                "word, pass the texts as lists of words too. Beside raw texts, pass a padded array "
+                "with a row for each token."
+            )
 
 
 def _conformed(value: Batch, slot: Slot) -> Batch:

@@ -169,6 +169,17 @@ def test_onnx_and_litert(tmp_path, suffix, files, max_len):
         assert [found[f"output_{n}"][0].tolist() for n in (0, 1)] == [ids, segment_ids]
 
 
+def test_padded_steps_get_no_label(light_vocab):
+    vocab = light_vocab.with_start_end()
+    texts, (ids, _) = front(vocab, 9)
+    scores = keras.layers.Dense(2, "softmax")(kv.VocabEmbedding(vocab, 2)(ids))
+    with untraced():
+        rows = kv.TextModel(texts, scores, labels=["a", "b"]).predict_labels(
+            [["a", "a"], ["", "a"]]
+        )
+    assert list(map(len, rows)) == [4, 5]
+
+
 def test_a_subclassed_model(light_vocab):
     vocab = light_vocab.with_start_end()
 

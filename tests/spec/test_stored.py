@@ -95,28 +95,39 @@ def test_pickles_open_whole():
     assert "Corpus report" in report._repr_html_()
 
 
-def test_version_2_opens_whole():
-    folder = ROOT / "tests/stored/v2"
+def opened(version):
+    folder = ROOT / "tests/stored" / version
     expected = json.loads((folder / "expected.json").read_bytes())
-    vocabs, models, counts, tokenizer, report = pickle.loads(
-        (folder / "everything.pickle").read_bytes()
-    )
+    return folder, expected, *pickle.loads((folder / "everything.pickle").read_bytes())
+
+
+def assert_are_whole(folder, expected, vocabs, models):
+    """Each one from its own file, and from the pickle."""
     for name, facts in expected["vocabularies"].items():
         vocab = kv.Vocab.load(folder / f"{name}.json")
         with untraced():
             assert {"ids": vocab.encode(PROBES), "fingerprint": vocab.fingerprint} == facts
         assert vocab.to_json() == vocabs[name].to_json() == (folder / f"{name}.json").read_text()
-    models["cnn"].set_weights([0 * weights for weights in models["cnn"].get_weights()])
-    models["cnn"].load_weights(folder / "cnn.weights.h5")
     for name, facts in expected["models"].items():
         for model in (models[name], keras.models.load_model(folder / f"{name}.keras")):
             found = answers(model)
             assert found["labels"] == facts["labels"]
             assert_close(found["scores"], facts["scores"])
+
+
+def test_version_2_opens_whole():
+    folder, expected, vocabs, models, counts, tokenizer, report = opened("v2")
+    models["cnn"].set_weights([0 * weights for weights in models["cnn"].get_weights()])
+    models["cnn"].load_weights(folder / "cnn.weights.h5")
+    assert_are_whole(folder, expected, vocabs, models)
     assert counts == kv.Counts.load(folder / "counts.json")
     assert kv.build_vocab(counts).to_json() == vocabs["ngrams"].to_json()
     assert tokenizer.texts_to_sequences(PROBES) == expected["tokenizer"]
     assert report.figures == expected["figures"]
+
+
+def test_version_3_opens_whole():
+    assert_are_whole(*opened("v3"))
 
 
 MASKS = json.loads((ROOT / "tests/stored/v2/masks/expected.json").read_bytes())

@@ -190,6 +190,9 @@ def test_a_row_of_features_for_each_word_is_aligned_as_the_tags_are(vocab, form)
     assert_close(model.evaluate([features, WORDS], Y, verbose=0), np.log(1 + 3 / np.e) + 1 / 10)
     with pytest.raises(kv.VocabError, match="words"):
         model.predict_labels([features[::-1], WORDS])
+    if form not in ("names", "ragged"):
+        with pytest.raises(kv.VocabError, match="lists of words too"):
+            model.predict_spans([features, list(map(" ".join, WORDS))])
 
 
 def test_spans_do_not_depend_on_which_lookup_comes_first(vocab):

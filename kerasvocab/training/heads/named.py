@@ -13,6 +13,7 @@ from kerasvocab.graph import arrays, seam, strings
 from kerasvocab.graph.arrays import Rows
 from kerasvocab.inputs import columns, sequences, texts
 from kerasvocab.inputs.columns import Batch, Targets
+from kerasvocab.keras_compat.internals import mask_of
 from kerasvocab.models.activations import activation_behind
 from kerasvocab.models.outputs import Output
 from kerasvocab.models.plan import Plan
@@ -193,6 +194,9 @@ class Named(Head):
         self, scores: tf.Tensor, tokens: TokenBatch | None, top_k: int | None, with_places: bool
     ) -> Answer:
         numbers, chances = self._decide(scores, top_k)
+        if tokens is None and scores.shape.rank == 3 and (mask := mask_of(scores)) is not None:
+            is_real = mask if numbers.shape.rank == 2 else mask[..., None]  # as in a pair's row
+            numbers, chances = tf.where(is_real, numbers, -1), tf.where(is_real, chances, 0.0)
         if tokens is None:
             return Answer(numbers, chances)
         steps = tokens.answering_steps(self.answers_at_start)
