@@ -24,10 +24,10 @@ test: $(VENV)/with-test $(VENV)/with-serving-api
 	$(VENV)/bin/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 test-slow: .venv-hub/with-hub
-	$(MAKE) test ARGS="-m slow"
+	TF_ENABLE_ONEDNN_OPTS=1 $(MAKE) test ARGS="-m slow"
 
 test-oldest:
-	PIP_CONSTRAINT=$(CURDIR)/tests/oldest.txt $(MAKE) test VENV=.venv-oldest
+	TF_ENABLE_ONEDNN_OPTS=1 PIP_CONSTRAINT=$(CURDIR)/tests/oldest.txt $(MAKE) test VENV=.venv-oldest
 
 # A bare TensorFlow 2.15, which needs Python 3.11, and ONNX Runtime and LiteRT without TensorFlow.
 # `make test` then runs exports on them.
@@ -64,7 +64,7 @@ $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/with-%: setup.cfg | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
+	$(VENV)/bin/python -m pip install --quiet --no-compile --editable ".[$*]"
 	touch $@
 
 # Only its messages are used, and it would replace TensorFlow with its own release.

@@ -3,13 +3,16 @@ import gzip
 import io
 import json
 import os
+import random
 import sys
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # the workers of pytest use the other cores
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # its pass over each graph takes a tenth longer
 
 import keras  # noqa: E402
+import numpy as np  # noqa: E402
 import pytest  # noqa: E402
 import tensorflow as tf  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
@@ -38,9 +41,16 @@ settings.register_profile(
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _seeded_with_tensorflow():
+    """Only once for a file: TensorFlow then forgets every graph that it has optimized."""
+    keras.utils.set_random_seed(0)
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
-    keras.utils.set_random_seed(0)
+    random.seed(0)
+    np.random.seed(0)
 
 
 @pytest.fixture(autouse=True)

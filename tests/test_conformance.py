@@ -100,6 +100,7 @@ def test_the_vocabulary_travels_with_the_model(vocab, tmp_path):
             assert_close(other(TEXTS), model(TEXTS))
 
 
+@pytest.mark.slow  # test_old_runtime.py exports each kind too
 def test_both_exports_predict_what_the_model_does(vocab, tmp_path):
     model = stock_model([*front(vocab), keras.layers.GlobalAveragePooling1D()])
     strings = tf.constant(TEXTS + ["café 你好"])

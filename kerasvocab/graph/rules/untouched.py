@@ -25,7 +25,7 @@ def untouched_characters(rules: TextRules, readers: tuple[str, ...] | None) -> p
     with tf.init_scope():
         cleaned = normalize.each_alone(_COMMON, rules)
         is_fit = _are_equal(cleaned, Rows(_COMMON, np.arange(len(_COMMON) + 1)))
-        if readers is not None:
+        if readers is not None and not is_fit.all():
             is_final = _are_equal(cleaned, normalize.each_alone(_COMMON, rules, rules))
             is_final &= (
                 flag_counts(cleaned, cleaned.values == ord("σ")) == 0
@@ -34,7 +34,10 @@ def untouched_characters(rules: TextRules, readers: tuple[str, ...] | None) -> p
         if rules.normalize or rules.strip_accents:
             composing = dataclasses.replace(rules, normalize=rules.normalize or "NFC")
             is_fit &= ~normalize.leans_back(tf.constant(_COMMON), composing).numpy()
-    return patterns.union([(0, 0x7F), *((point, point) for point in _COMMON[is_fit].tolist())])
+    fit = np.r_[:0x80, _COMMON[is_fit]]
+    return [
+        (int(run[0]), int(run[-1])) for run in np.split(fit, np.flatnonzero(np.diff(fit) > 1) + 1)
+    ]
 
 
 def _are_equal(first: Rows, second: Rows) -> np.ndarray:
