@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 RUN = PYTHONPATH=examples TF_CPP_MIN_LOG_LEVEL=2 $(VENV)/bin/python
+# Packages are installed with --no-compile, and Python then compiles only the modules that are used.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo browser fine-tune test test-slow test-oldest runtime servers lint vocabs benchmarks
 
