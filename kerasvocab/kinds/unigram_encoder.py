@@ -134,9 +134,11 @@ class SentencePieceEncoder(UnigramEncoder):
         firsts = take(ids.splits, splits)
         shifts = tf.range(tf.size(firsts)) * 2
         places = tf.range(firsts[-1]) + arrays.row_numbers(firsts) * 2 + 2
-        terms = tf.fill([firsts[-1] + shifts[-1] + 2], -(2.0**100))
-        terms = arrays.put(terms, firsts + shifts, tf.fill(tf.shape(firsts), 2.0**100))
-        sums = tf.cumsum(arrays.put(terms, places, take(self._costs, ids.values)))
-        return take(sums, ids.splits[:-1] + texts * 2 + 1), take(
-            sums, ids.splits[1:] + texts * 2 + 1
+        terms = arrays.scattered(
+            firsts[-1] + shifts[-1] + 2,
+            tf.constant(-(2.0**100)),
+            tf.concat([firsts + shifts, places], 0),
+            tf.concat([tf.fill(tf.shape(firsts), 2.0**100), take(self._costs, ids.values)], 0),
         )
+        sums, offsets = tf.cumsum(terms), texts * 2 + 1
+        return take(sums, ids.splits[:-1] + offsets), take(sums, ids.splits[1:] + offsets)
