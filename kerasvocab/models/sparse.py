@@ -58,6 +58,7 @@ def _by_rows(bags: tf.SparseTensor, kernel: tf.Tensor) -> tf.Tensor:
     """The product from the kernel's rows for the batch's own tokens, each taken once."""
     rows, ids = tf.unstack(tf.cast(bags.indices, tf.int32), axis=1)
     ids, columns = tf.unique(ids)
+    ids = tf.pad(ids, [[0, -tf.size(ids) % 256]])  # oneDNN compiles a kernel for each new shape
     shape = [tf.cast(bags.dense_shape[0], tf.int32), tf.size(ids)]
     cells = tf.math.unsorted_segment_sum(
         bags.values, rows * shape[1] + columns, shape[0] * shape[1]

@@ -78,10 +78,7 @@ def _add_to_moments(adam: keras.Optimizer, rows: tf.IndexedSlices, variable: tf.
 
     That spares two dense copies of them. As in Keras, each row of a repeated id is squared alone.
     """
-    values, (ids, owners) = tf.cast(rows.values, variable.dtype), tf.unique(rows.indices)
-    sums = tf.math.unsorted_segment_sum(values, owners, tf.size(ids))
-    with tf.control_dependencies([sums]):  # so that the squares can take the rows' memory
-        squares = tf.math.unsorted_segment_sum(tf.square(values), owners, tf.size(ids))
-    terms = [(sums, adam.beta_1), (squares, adam.beta_2)]
+    values = tf.cast(rows.values, variable.dtype)
+    terms = [(values, adam.beta_1), (tf.square(values), adam.beta_2)]
     for moment, (term, beta) in zip(internals.moments_of(adam, variable), terms, strict=True):
-        moment.scatter_add(tf.IndexedSlices(term * ((1 - beta) / beta), ids))
+        moment.scatter_add(tf.IndexedSlices(term * ((1 - beta) / beta), rows.indices))
