@@ -13,6 +13,7 @@ from typing import TypeAlias
 import keras
 import tensorflow as tf
 
+from kerasvocab.graph import arrays
 from kerasvocab.keras_compat import internals
 from kerasvocab.models import sparse
 from kerasvocab.models.plan import plan_of
@@ -79,6 +80,9 @@ def _add_to_moments(adam: keras.Optimizer, rows: tf.IndexedSlices, variable: tf.
     That spares two dense copies of them. As in Keras, each row of a repeated id is squared alone.
     """
     values = tf.cast(rows.values, variable.dtype)
+    # A padded step's row is zeros, and adding a row takes longer than testing it.
+    used = arrays.positions(tf.reduce_max(tf.abs(values), [*range(1, variable.shape.rank)]) != 0)
+    values, ids = tf.gather(values, used), tf.gather(rows.indices, used)
     terms = [(values, adam.beta_1), (tf.square(values), adam.beta_2)]
     for moment, (term, beta) in zip(internals.moments_of(adam, variable), terms, strict=True):
-        moment.scatter_add(tf.IndexedSlices(term * ((1 - beta) / beta), rows.indices))
+        moment.scatter_add(tf.IndexedSlices(term * ((1 - beta) / beta), ids))
