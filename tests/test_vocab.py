@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from support import AWKWARD, CORPUS, LIGHT_RULES, ROOT, any_text, run_python, untraced
 
 import kerasvocab as kv
+from kerasvocab.graph.rules import normalize
 from kerasvocab.inputs import texts
 from kerasvocab.spec import sealed_json
 from kerasvocab.util.progress import Progress
@@ -242,10 +243,11 @@ def test_a_size_keeps_the_first_of_the_whole_ranking(texts, size):
     assert cut.to_json() == kv.build_vocab(counts, size=size).to_json()
 
 
-@pytest.mark.parametrize("kind", ["word", "bpe"])
-def test_no_call_after_the_first_waits_for_a_graph(kind, monkeypatch):
-    vocab = kv.build_vocab(CORPUS, kind=kind)
+@pytest.mark.parametrize("options", [{}, {"kind": "bpe"}, {"rules": kv.TextRules(ngrams=2)}])
+def test_no_call_after_the_first_waits_for_a_graph(options, monkeypatch):
+    vocab = kv.build_vocab(CORPUS, **options)
     first = vocab.encode("good")
     monkeypatch.setattr(tf, "function", None)
+    monkeypatch.setattr(normalize, "clean", None)  # which would take 20 ms op by op
     assert all(vocab.encode("good") == first for _ in range(20))
     assert len(vocab.encode([*AWKWARD, "good " * 40_000])) == len(AWKWARD) + 1

@@ -62,9 +62,7 @@ class Encoder(tf.Module):
             self._ngrams = Ngrams(lexicon, splitter.words_hold_spaces) if rules.ngrams else None
             self.words = word_encoder(self._ngrams.words() if self._ngrams else lexicon)
             self._routes = Routes(splitter, self.words)
-        self._whole = tracing.OnHost(self._encode_batch)
-        finds_tokens = bool(lexicon.verbatim or lexicon.cleaned_verbatim)
-        self._has_more_steps = finds_tokens or bool(rules.ngrams) or cleaning.substitutes(rules)
+        self._traced_ngrams = tracing.OnHost(self._with_ngrams).traced
 
     def __call__(self, texts: tf.Tensor, limit: Limit | None = None) -> tf.RaggedTensor:
         """With a `limit`, a row may lack the tokens beyond it."""
@@ -84,9 +82,6 @@ class Encoder(tf.Module):
                 return Rows(values, arrays.take(splits, texts.row_splits))
             separator = token_bytes.to_bytes(rules.separator)
             texts = tf.strings.reduce_join(texts, axis=-1, separator=separator)
-        # Op by op, these steps take tens of milliseconds, which only a batch can spread.
-        if tf.executing_eagerly() and self._has_more_steps and len(texts) == 1:
-            return self._whole.traced(texts, limit=limit)
         with tf.device(arrays.HOST):
             return self._encode_batch(strings.given(texts), limit)
 
@@ -120,11 +115,14 @@ class Encoder(tf.Module):
             )
         else:
             rows = self._verbatim(texts, encode) if self._verbatim else encode(texts)
-        if self._ngrams:
-            rows = self._ngrams(rows)
-            rows = arrays.keep(rows, rows.values >= 0) if self._ngrams.drops else rows
+        rows = self._traced_ngrams(rows) if self._ngrams else rows
         size = 2 if seam.is_portable() else None
         return Rows(arrays.shaped(rows.values, [None]), arrays.shaped(rows.splits, [size]))
+
+    def _with_ngrams(self, words: Rows) -> Rows:
+        assert self._ngrams is not None
+        rows = self._ngrams(words)
+        return arrays.keep(rows, rows.values >= 0) if self._ngrams.drops else rows
 
     def _reach(self, from_end: bool) -> int | None:
         return cleaning.reach(self._splitter.rules, self._longest_stemmed, from_end)

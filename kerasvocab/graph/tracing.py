@@ -84,8 +84,8 @@ class Traced(Generic[Value]):
 class OnHost(Traced[Value]):
     """A part of the tokenizer, which runs on the CPU.
 
-    An eager call runs op by op, as tracing would stall it for the branches not taken too. What
-    every call needs is worth that, and is called as `traced`.
+    Tracing would stall an eager call, so that runs op by op until the part has been run as
+    `traced`, which its caller does where a wait is expected.
     """
 
     def __init__(self, function: Callable[..., Value], **attributes: bool) -> None:
@@ -94,11 +94,15 @@ class OnHost(Traced[Value]):
                 return function(*tensors, **options)
 
         super().__init__(pinned, **attributes)
+        self._ready: set[Hashable] = set()  # the options with which its graph has run
 
     def __call__(self, *tensors: object, **options: Hashable) -> Value:
-        return (self._function if tf.executing_eagerly() else self.traced)(*tensors, **options)
+        would_wait = tf.executing_eagerly() and tuple(options.items()) not in self._ready
+        return (self._function if would_wait else self.traced)(*tensors, **options)
 
     def traced(self, *tensors: object, **options: Hashable) -> Value:
+        if tf.executing_eagerly() and not tf.config.functions_run_eagerly():
+            self._ready.add(tuple(options.items()))
         return super().__call__(*tensors, **options)
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from support import any_text, batches, is_same_in_this_python, noise
 
 import kerasvocab as kv
-from kerasvocab.graph import utf8
+from kerasvocab.graph import tracing, utf8
 from kerasvocab.graph.counting import word_stream
 from kerasvocab.graph.rules import cleaning, normalize
 from kerasvocab.graph.rules.splitting import splitter_for
@@ -52,9 +52,14 @@ def noisy_vocab(request):
     return kv.build_vocab(noise(6000), rules=RULES[request.param])
 
 
+@functools.cache
+def whole_graph(encoder):
+    return tracing.Traced(encoder.rows)
+
+
 def in_graph(vocab, batch):
     """As a model runs it, with all routes in one graph."""
-    values, splits = vocab.encoder._whole.traced(texts.as_tensor(batch), limit=None)
+    values, splits = whole_graph(vocab.encoder)(texts.as_tensor(batch))
     return [row.tolist() for row in np.split(values.numpy(), splits.numpy()[1:])[:-1]]
 
 

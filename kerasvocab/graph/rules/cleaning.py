@@ -35,16 +35,6 @@ def substituted(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:
     return texts
 
 
-def substitutes(rules: TextRules) -> bool:
-    """Whether `substituted` has anything to do."""
-    return bool(
-        rules.stop_words_first
-        or rules.raw_substitutions
-        or rules.substitutions
-        or rules.pieces_first
-    )
-
-
 def reach(rules: TextRules, longest_stemmed: int, from_end: bool) -> int | None:
     """How many bytes of a prepared text can change if the raw text goes on. None: any number.
 
@@ -114,9 +104,7 @@ def clean_texts(
     if seam.is_portable():
         return _in_full(texts, only_cleaning)
     untouched = patterns.any_in(untouched_characters(only_cleaning, readers))
-    at = arrays.positions(arrays.may_be_beyond_ascii(texts))
-    is_plain = tf.strings.regex_full_match(arrays.take(texts, at), untouched + "*")
-    at = arrays.take(at, arrays.positions(~is_plain))
+    at = _traced_others(texts, pattern=untouched + "*")
 
     def clean(others: tf.Tensor) -> tf.Tensor:
         return arrays.put(others, at, _cleaner(only_cleaning)(arrays.take(texts, at)))
@@ -124,6 +112,16 @@ def clean_texts(
     return arrays.when(
         tf.size(at) > 0, clean, tf.strings.lower(texts) if rules.lowercase else texts
     )
+
+
+def _others(texts: tf.Tensor, pattern: str) -> tf.Tensor:
+    """The numbers of the texts that are neither ASCII nor a match."""
+    at = arrays.positions(arrays.may_be_beyond_ascii(texts))
+    is_plain = tf.strings.regex_full_match(arrays.take(texts, at), pattern)
+    return arrays.take(at, arrays.positions(~is_plain))
+
+
+_traced_others = tracing.OnHost(_others).traced
 
 
 def _in_full(texts: tf.Tensor, rules: TextRules) -> tf.Tensor:

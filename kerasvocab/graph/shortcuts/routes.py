@@ -53,6 +53,7 @@ class Routes(tf.Module):
         self._large = tracing.subgraph(self._encode_large)
         self._in_full = tracing.subgraph(self._encode_in_full)
         self._redo = tracing.subgraph(self._redone)
+        self._has_run = False
 
     def __call__(self, texts: tf.Tensor) -> Rows:
         if seam.is_portable():  # the short cuts are made of string ops
@@ -76,14 +77,13 @@ class Routes(tf.Module):
         return tf.cond(is_unsure, lambda: self._redo(texts, rows, fallback), lambda: rows)
 
     def _eagerly(self, texts: tf.Tensor) -> Rows:
-        """One route is traced, at the first call. The rare ones run op by op, and never stall."""
+        """All tracing is done at the first call, so that no later one stalls."""
+        if self.one_pass and not self._has_run:  # vocabularies with equal rules share these two
+            self.one_pass.words.traced(nothing := texts[:0])
+            self._splitter.stream.traced(nothing)
+        self._has_run = True
         size = int(tf.strings.length(texts).numpy().sum(dtype="int64"))
-        if size > MAX_BATCH_BYTES or (
-            size >= LARGE_BATCH_BYTES and self._quickest and self._pieces
-        ):
-            rows, fallback = self._large(texts)
-        else:
-            rows, fallback = self._usual.traced(texts)
+        rows, fallback = (self._large if size > MAX_BATCH_BYTES else self._usual.traced)(texts)
         return self._redo(texts, rows, fallback) if len(fallback.places) else rows
 
     def _encode_medium(self, texts: tf.Tensor) -> Attempt:
@@ -91,9 +91,8 @@ class Routes(tf.Module):
         return route(texts, _MEDIUM_BRANCHES)
 
     def _encode_large(self, texts: tf.Tensor) -> Attempt:
-        count = 1 if tf.executing_eagerly() else _LARGE_BRANCHES
         with _within_limit(texts):
-            return (self._pieces or self._in_branches)(tf.identity(texts), count)
+            return (self._pieces or self._in_branches)(tf.identity(texts), _LARGE_BRANCHES)
 
     def _in_branches(self, texts: tf.Tensor, branch_count: int) -> Attempt:
         assert self._quickest is not None

@@ -45,7 +45,7 @@ class Splitter:
     def __init__(self, rules: TextRules) -> None:
         self.rules = rules
         # These use no vocabulary's tables, so they are traced once and inlined where they are used.
-        self._traced_words = tracing.OnHost(self.words)
+        self.stream = tracing.OnHost(self._stream)
         self.cut = tracing.OnHost(self._cut)
 
     def prepare(self, texts: tf.Tensor) -> tf.Tensor:
@@ -69,9 +69,9 @@ class Splitter:
         """Each prepared text's words, stop words included."""
         return utf8.encode_words(*self.mark(self.clean_points(texts))[:3])
 
-    def stream(self, texts: tf.Tensor) -> Rows:
+    def _stream(self, texts: tf.Tensor) -> Rows:
         """The words in the form that this splitter's kind of vocabulary takes."""
-        return self._traced_words(texts)
+        return self.words(texts)
 
     def word_ends(self) -> list[tuple[Ranges, Ranges]]:
         """Pairs of classes between whose characters a word of a prepared text surely ends."""

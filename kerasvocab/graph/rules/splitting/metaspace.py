@@ -37,6 +37,8 @@ class Metaspace(SpaceKeepingSplitter):
         def spaced(others: tf.Tensor) -> tf.Tensor:
             return arrays.put(others, at, self._traced_spaced(arrays.take(texts, at)))
 
+        if tf.executing_eagerly():  # even for no text, so that only the first call waits for it
+            return strings.with_leading_space(spaced(texts))
         return strings.with_leading_space(arrays.when(tf.size(at) > 0, spaced, texts))
 
     def _spaced(self, texts: tf.Tensor) -> tf.Tensor:

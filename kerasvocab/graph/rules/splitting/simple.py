@@ -82,7 +82,7 @@ class Characters(Splitter):
         is_character = points != utf8.BOUNDARY
         return Marks(points, is_character, is_character)
 
-    def stream(self, texts: tf.Tensor) -> Rows:
+    def _stream(self, texts: tf.Tensor) -> Rows:
         """Code points, since a string for each character would cost several times as much."""
         points = self.clean_points(texts)
         rows = Rows(points, arrays.positions(points == utf8.BOUNDARY))
