@@ -200,8 +200,9 @@ class Vocab:
         """`listed` gives a batch's items, which its `splits` part into a row for each text."""
         rows: list[list[Any]] = []
         for found in map_batches(graph, texts, "Encoding", self.rules):
-            flat = listed(found)
-            rows += [flat[a:b] for a, b in itertools.pairwise(found.splits.numpy().tolist())]
+            with uncollected():
+                flat = listed(found)
+                rows += [flat[a:b] for a, b in itertools.pairwise(found.splits.numpy().tolist())]
         return rows
 
     @overload

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def uncollected() -> Iterator[None]:
-    """For parsing, which makes a great many objects and no cycles to speak of."""
+    """For work that makes a great many objects and no cycles to speak of."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
