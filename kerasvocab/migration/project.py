@@ -125,7 +125,9 @@ class _Notes:
     entries: list[tuple[str, object]] = dataclasses.field(default_factory=list)
 
     def add(self, *entries: tuple[str, object]) -> None:
-        self.entries += [entry for entry in entries if entry not in self.entries]
+        for entry in entries:
+            if entry not in self.entries:
+                self.entries.append(entry)
 
 
 class Migration:

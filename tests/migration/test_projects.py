@@ -75,7 +75,7 @@ def test_sentiment_with_cleaning_and_stemming(cli):
         ],
         *["--labels", "bad,good", "--threshold", 0.4],
     )
-    assert "line 5: pad_sequences(rows, SIZE)" in summary
+    assert summary.count("line 5: pad_sequences(rows, SIZE)") == 1
     assert "stemmer.stem(w)" in summary
     texts = ["The films was, Amazing! @bob", "the acting", "loving zzz", ""]
     chances = old(pad_sequences(tokenizer.texts_to_sequences(map(clean, texts)), 7)).numpy()

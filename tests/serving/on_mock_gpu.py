@@ -17,9 +17,13 @@ VOCAB = kv.build_vocab(CORPUS, rules=LIGHT_RULES)
 SIDES = {"padding": "pre", "truncating": "pre"}
 
 
-def stepwise(units, labels):
-    body = [layers.LSTM(4, return_sequences=True), layers.Dense(units)]
+def stepwise(units, labels, *first):
+    body = [*first, layers.LSTM(4, return_sequences=True), layers.Dense(units)]
     return kv.TextModel([*front(VOCAB, max_len=12), *body], labels=labels, from_logits=True)
+
+
+def generator(*first):
+    return kv.Generate(stepwise(len(VOCAB), VOCAB, *first), max_tokens=3)
 
 
 MODELS = {
@@ -27,7 +31,8 @@ MODELS = {
     "LSTM": lambda: classifier(VOCAB, layers.LSTM(4)),
     "bidirectional": lambda: classifier(VOCAB, layers.Bidirectional(layers.GRU(4))),
     "tagger": lambda: stepwise(3, ["O", "B-X", "I-X"]),
-    "generator": lambda: kv.Generate(stepwise(len(VOCAB), VOCAB), max_tokens=3),
+    "generator": lambda: generator(kv.PositionEmbedding(12)),
+    "generator with state": lambda: generator(),
 }
 
 
@@ -47,15 +52,17 @@ def in_a_session(path, output):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_both_loaders_use_cudnn(name, tmp_path):
-    model, output = MODELS[name](), "text" if name == "generator" else "output_0"
+    """Except where the state is carried: single steps are products, which the GPU makes too."""
+    model, output = MODELS[name](), "text" if "generator" in name else "output_0"
     kv.export(model, tmp_path)
     with tf.device("CPU:0"):
         on_cpu = in_python(tmp_path, output)
     for load in (in_python, in_a_session):
         mock_gpu.ops_since_last_call()
         answer = load(tmp_path, output)
-        assert mock_gpu.ops_since_last_call()["CudnnRNNV3"], load.__name__
-        (np.testing.assert_array_equal if name == "generator" else assert_close)(answer, on_cpu)
+        on_gpu = mock_gpu.ops_since_last_call()
+        assert on_gpu["MatMul" if "state" in name else "CudnnRNNV3"], (load.__name__, on_gpu)
+        (np.testing.assert_array_equal if output == "text" else assert_close)(answer, on_cpu)
 
 
 @pytest.fixture

@@ -15,6 +15,6 @@ def test_on_a_simulated_gpu():
     tests = Path(__file__).with_name("on_mock_gpu.py")
     options = ["-p", "mock_gpu", "-q", "--noconftest"]
     printed = run_python(
-        "-m", "pytest", *options, tests, env={**os.environ, "PYTHONPATH": str(MOCK)}
+        "-Bm", "pytest", *options, tests, env={**os.environ, "PYTHONPATH": str(MOCK)}
     )
     assert " passed" in printed and "skipped" not in printed
