@@ -62,7 +62,7 @@ class Encoder(tf.Module):
             self._ngrams = Ngrams(lexicon, splitter.words_hold_spaces) if rules.ngrams else None
             self.words = word_encoder(self._ngrams.words() if self._ngrams else lexicon)
             self._routes = Routes(splitter, self.words)
-        self._traced_ngrams = tracing.OnHost(self._with_ngrams).traced
+        self._traced_ngrams = tracing.OnHost(self._ngrams).traced if self._ngrams else None
 
     def __call__(self, texts: tf.Tensor, limit: Limit | None = None) -> tf.RaggedTensor:
         """With a `limit`, a row may lack the tokens beyond it."""
@@ -115,14 +115,9 @@ class Encoder(tf.Module):
             )
         else:
             rows = self._verbatim(texts, encode) if self._verbatim else encode(texts)
-        rows = self._traced_ngrams(rows) if self._ngrams else rows
+        rows = self._traced_ngrams(rows) if self._traced_ngrams else rows
         size = 2 if seam.is_portable() else None
         return Rows(arrays.shaped(rows.values, [None]), arrays.shaped(rows.splits, [size]))
-
-    def _with_ngrams(self, words: Rows) -> Rows:
-        assert self._ngrams is not None
-        rows = self._ngrams(words)
-        return arrays.keep(rows, rows.values >= 0) if self._ngrams.drops else rows
 
     def _reach(self, from_end: bool) -> int | None:
         return cleaning.reach(self._splitter.rules, self._longest_stemmed, from_end)

@@ -11,6 +11,8 @@ from re import _constants as opcodes  # type: ignore[attr-defined]
 from re import _parser as parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from kerasvocab.errors import VocabError
 from kerasvocab.unicode import unicode_tables
 
@@ -97,6 +99,12 @@ def union(ranges: Iterable[tuple[int, int]]) -> Ranges:
         else:
             merged.append((first, last))
     return merged
+
+
+def ranges_of(is_member: np.ndarray) -> Ranges:
+    """From a flag for each code point."""
+    edges = np.flatnonzero(np.diff(is_member, prepend=False, append=False))
+    return [(first, limit - 1) for first, limit in edges.reshape(-1, 2).tolist()]
 
 
 def without(ranges: Ranges, removed: Iterable[Sequence[int]]) -> Ranges:

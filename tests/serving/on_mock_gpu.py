@@ -32,7 +32,7 @@ MODELS = {
     "bidirectional": lambda: classifier(VOCAB, layers.Bidirectional(layers.GRU(4))),
     "tagger": lambda: stepwise(3, ["O", "B-X", "I-X"]),
     "generator": lambda: generator(kv.PositionEmbedding(12)),
-    "generator with state": lambda: generator(),
+    "generator with state": generator,
 }
 
 

@@ -76,7 +76,8 @@ class Ngrams(tf.Module):
         parts = [ids[length] for length in self._lengths]
         starts, limits = tf.reshape(starts, [-1]), tf.reshape(starts + counts, [-1])
         joined = arrays.joined_slices(parts, starts, limits)
-        return Rows(joined, arrays.splits_of(tf.reduce_sum(counts, 1)))
+        rows = Rows(joined, arrays.splits_of(tf.reduce_sum(counts, 1)))
+        return arrays.keep(rows, joined >= 0) if self.drops else rows
 
 
 def _key(run: tf.Tensor | int, word: tf.Tensor | int, depth: int) -> tf.Tensor:

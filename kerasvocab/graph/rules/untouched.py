@@ -34,10 +34,9 @@ def untouched_characters(rules: TextRules, readers: tuple[str, ...] | None) -> p
         if rules.normalize or rules.strip_accents:
             composing = dataclasses.replace(rules, normalize=rules.normalize or "NFC")
             is_fit &= ~normalize.leans_back(tf.constant(_COMMON), composing).numpy()
-    fit = np.r_[:0x80, _COMMON[is_fit]]
-    return [
-        (int(run[0]), int(run[-1])) for run in np.split(fit, np.flatnonzero(np.diff(fit) > 1) + 1)
-    ]
+    is_untouched = np.zeros(_COMMON[-1] + 1, bool)
+    is_untouched[:0x80], is_untouched[_COMMON] = True, is_fit
+    return patterns.ranges_of(is_untouched)
 
 
 def _are_equal(first: Rows, second: Rows) -> np.ndarray:

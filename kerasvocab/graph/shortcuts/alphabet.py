@@ -26,8 +26,7 @@ _EVERYWHERE = np.r_[0:0x180, 0x2000:0x2080]
 
 
 def _any(is_member: np.ndarray) -> str:
-    edges = np.flatnonzero(np.diff(is_member, prepend=False, append=False))
-    return patterns.any_in((edges.reshape(-1, 2) - [0, 1]).tolist())
+    return patterns.any_in(patterns.ranges_of(is_member))
 
 
 def _points_of(text: str) -> np.ndarray:

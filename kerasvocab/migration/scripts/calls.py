@@ -83,7 +83,7 @@ class Calls(Expressions):
         if receiver.is_one_row and name in ("append", "extend", *library.IN_PLACE):
             # What is computed may be the model's last answer, in a loop that generates text.
             if all(value.literal is not UNKNOWN for value in call.values):
-                self.changes_to_ids[line_of(call.node)] = None
+                self.changes_to_ids[line_of(call.node)] = ""
             self._change(owner, receiver, unknown_step(call.node, [receiver]), scope)
             return Value()
         if name in ("append", "extend") and len(call.args) == 1 and not receiver.is_table:

@@ -37,7 +37,13 @@ _OPERATORS: dict[type, Callable[..., object]] = {
 
 _WHOLE_TABLE = ("values", "iloc", "loc", "at", "iat", "T")  # any other attribute is a column
 TOKENIZER_SETTINGS = (
-    *("num_words", "oov_token", "filters", "lower", "split", "char_level", "word_index"),
+    "num_words",
+    "oov_token",
+    "filters",
+    "lower",
+    "split",
+    "char_level",
+    "word_index",
 )
 
 
@@ -46,7 +52,7 @@ class Expressions(abc.ABC):
         self._journal, self._steps = Journal(), itertools.count()
         self._stack: list[list[Value]] = []  # for each open call, what it has returned
         self._scopes: list[Scope] = []  # of the modules and the open calls
-        self.changes_to_ids: dict[Line, None] = {}
+        self.changes_to_ids: dict[Line, str] = {}  # or to the tokenizer, with any explanation
 
     @abc.abstractmethod
     def _call_in(self, node: ast.Call, scope: Scope) -> Value: ...
@@ -146,7 +152,7 @@ class Expressions(abc.ABC):
         if isinstance(op, ast.Add) and given[0].literal == []:  # a list that a loop fills
             return given[1]
         if any(x.is_ids for x in given) and any(x.literal is not UNKNOWN for x in given):
-            self.changes_to_ids[parsing.line_of(node)] = None
+            self.changes_to_ids[parsing.line_of(node)] = ""
         steps = () if isinstance(literal, list | set | tuple) else unknown_step(node, given).steps
         depth = max(given, key=lambda value: len(value.steps)).depth
         return Value(steps, literal, depth, from_ids=any(value.from_ids for value in given))
@@ -187,7 +193,7 @@ class Expressions(abc.ABC):
         if isinstance(key, str | int) and key in holder.parts and not is_position:
             return holder.parts[key]
         if holder.is_ids and self._cuts_or_turns(index, holder.is_one_row, scope):
-            self.changes_to_ids[parsing.line_of(node)] = None
+            self.changes_to_ids[parsing.line_of(node)] = ""
         if chosen.depth == 0 or holder.is_one_string or holder.depth in (0, 1):
             return unknown_step(node, [holder, chosen])
         if isinstance(index, ast.Slice):
@@ -271,7 +277,7 @@ class Expressions(abc.ABC):
             case ast.Compare(ast.Name() | ast.Call() as left, [op], [right]) if type(op) is keeps:
                 tested, listed = self._value(left, scope), self._value(right, scope).literal
         if isinstance(test, ast.Compare) and self._value(test.left, scope).is_ids:
-            self.changes_to_ids[parsing.line_of(test)] = None
+            self.changes_to_ids[parsing.line_of(test)] = ""
         for name in names:
             word = scope.names[name]
             more = [step.kind for step in tested.steps[len(word.steps) :]] if tested else None
@@ -299,7 +305,7 @@ class Expressions(abc.ABC):
             case ast.Attribute(owner, name):
                 holder = self._value(owner, scope)
                 if name in TOKENIZER_SETTINGS and not isinstance(holder, Instance | Code):
-                    self.changes_to_ids[parsing.line_of(target)] = None
+                    self.changes_to_ids[parsing.line_of(target)] = ""
                 if name == "columns" and has_cleaned_columns(holder):  # their names are lost
                     self._change(
                         owner, holder, unknown_step(target, holder.columns.values()), scope
@@ -311,14 +317,14 @@ class Expressions(abc.ABC):
                     owner = owner.value
                 key, holder = self._key(index, scope), self._value(owner, scope)
                 if getattr(owner, "attr", None) == "word_index" and value.literal != 0:
-                    self.changes_to_ids[parsing.line_of(target)] = None  # 0 only names the padding
+                    self.changes_to_ids[parsing.line_of(target)] = ""  # 0 only names the padding
                 elif isinstance(key, str):
                     is_cell = isinstance(index, ast.Tuple) and not value.is_table
                     self._store(holder, key, value.collected(holder.is_table) if is_cell else value)
                     if holder.literal is not UNKNOWN:
                         self._change(owner, holder, Value(parts=holder.parts), scope)
                 elif holder.is_ids and not value.is_ids:
-                    self.changes_to_ids[parsing.line_of(target)] = None
+                    self.changes_to_ids[parsing.line_of(target)] = ""
                 else:  # one element after another
                     whole = (
                         value if isinstance(index, ast.Slice) else value.collected(holder.is_table)

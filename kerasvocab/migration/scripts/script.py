@@ -63,7 +63,6 @@ class Script:
         self._modes: set[object] = set()  # of texts_to_matrix
         self._called: set[str] = set()  # the last parts of the names
         self._fits: dict[Line, bool] = {}  # of the tokenizer, and whether on one text
-        self._changes: dict[Line, str] = {}  # to the tokenizer or its ids, with any explanation
         self._reader = Reader(self._on_call)
         try:
             self._reader.read(path)
@@ -74,15 +73,15 @@ class Script:
 
     def _on_call(self, name: str, call: Call) -> Value | None:
         last, counts = name.rpartition(".")[2], not self._reader.is_importing
-        line, given = line_of(call.node), call.values[0] if call.values else Value()
+        given, changes = call.values[0] if call.values else Value(), self._reader.changes_to_ids
         is_layer = bool(_VECTORIZING.fullmatch(last)) and not last[0].isupper()
         self._called.add(last)
         if last == "fit_on_texts":
-            self._fits[line] = given.is_one_string or given.parts.keys() == {0}
+            self._fits[line_of(call.node)] = given.is_one_string or given.parts.keys() == {0}
         if last == "setattr" and any(x.literal in TOKENIZER_SETTINGS for x in call.args[1:2]):
-            self._changes[line] = ""
+            changes[line_of(call.node)] = ""
         if counts and (is_layer or last in ("pad_sequences", "sequences_to_matrix")):
-            self._changes |= {step.line: "" for step in given.changes_to_ids()[:1]}
+            changes |= {step.line: "" for step in given.changes_to_ids()[:1]}
         if counts and last.endswith("_to_matrix"):
             self._modes.add(call.bound("x", "mode").get("mode", Value(literal="binary")).literal)
         if last in ("pad_sequences", "sequences_to_matrix"):
@@ -100,7 +99,9 @@ class Script:
         if has_cleaned_columns(texts):  # of which nobody can tell the one that is meant
             texts = unknown_step(call.node, texts.columns.values())
         if not is_layer and texts.is_one_string:
-            self._changes[line] = "it gets one string, and takes each character for a text"
+            self._reader.changes_to_ids[line] = (
+                "it gets one string, and takes each character for a text"
+            )
         elif not is_layer and texts.lists > 1 and texts.depth is None:  # as of characters
             texts = unknown_step(call.node, [texts], "tokenize")
         # A Tokenizer that is given one text's words takes each for a text, and filters it.
@@ -193,7 +194,7 @@ class Script:
         return Cleaning(found, notes or [("cleaning", f"none before {call}")])
 
     def _require_plain_ids(self, options: Mapping[str, Any]) -> None:
-        if lines := dict.fromkeys(self._reader.changes_to_ids, "") | self._changes | self._refits():
+        if lines := self._reader.changes_to_ids | self._refits():
             listed = _listed(list(lines.items())[:6])
             raise VocabError(
                 f"{self._path} changes the tokenizer or its ids, which cannot be taken over:"

@@ -194,10 +194,10 @@ class Named(Head):
         self, scores: tf.Tensor, tokens: TokenBatch | None, top_k: int | None, with_places: bool
     ) -> Answer:
         numbers, chances = self._decide(scores, top_k)
-        if tokens is None and scores.shape.rank == 3 and (mask := mask_of(scores)) is not None:
-            is_real = mask if numbers.shape.rank == 2 else mask[..., None]  # as in a pair's row
-            numbers, chances = tf.where(is_real, numbers, -1), tf.where(is_real, chances, 0.0)
         if tokens is None:
+            if scores.shape.rank == 3 and (mask := mask_of(scores)) is not None:  # as for a pair
+                is_real = mask if numbers.shape.rank == 2 else mask[..., None]
+                numbers, chances = tf.where(is_real, numbers, -1), tf.where(is_real, chances, 0.0)
             return Answer(numbers, chances)
         steps = tokens.answering_steps(self.answers_at_start)
         places = tokens.places(steps) if with_places and self.tags_words else None
